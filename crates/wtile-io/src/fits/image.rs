@@ -1,0 +1,167 @@
+//! Sky images, with WSClean's axes and keys.
+
+use std::path::Path;
+
+use ndarray::{Array2, ArrayView2};
+
+use super::cube::{Cube, Header, LinearAxis, SkyGrid};
+use crate::{Frame, Result, utc_text};
+
+/// A Gaussian beam. Angles are in radians.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Beam {
+    /// The full width at half maximum along the long axis.
+    pub major: f64,
+    /// The full width at half maximum along the short axis.
+    pub minor: f64,
+    /// The position angle of the long axis, from north through east.
+    pub angle: f64,
+}
+
+/// What the header of an image says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageHeader {
+    /// The pixels.
+    pub grid: SkyGrid,
+    /// The frame of the grid's centre.
+    pub frame: Frame,
+    /// The middle of the band, in Hz.
+    pub frequency: f64,
+    /// The width of the band, in Hz.
+    pub bandwidth: f64,
+    /// The FITS code on the STOKES axis: 1 to 4 for I to V, −1 for RR, −5 for XX.
+    pub stokes: i32,
+    /// The unit of the pixels.
+    pub unit: &'static str,
+    /// The fitted beam, or zeros.
+    pub beam: Beam,
+    /// The sum of the weights that made the image.
+    pub weight: f64,
+    /// The first time of the data, in MJD seconds.
+    pub start_time: f64,
+    /// The telescope, or nothing.
+    pub telescope: String,
+    /// The observer, or nothing.
+    pub observer: String,
+    /// The field's name, or nothing.
+    pub object: String,
+}
+
+/// Writes an image given as [y, x]. Pixels on or beyond the horizon become NaN. The file takes
+/// its name only once it is whole.
+pub fn write_image(path: &Path, image: &ImageHeader, pixels: ArrayView2<f32>) -> Result<()> {
+    let grid = &image.grid;
+    let mut header = Header::new(grid);
+    header.axis(
+        "FREQ",
+        "Hz",
+        LinearAxis::single(image.frequency, image.bandwidth),
+    );
+    header.axis("STOKES", "", LinearAxis::single(image.stokes.into(), 1.0));
+    let equinox = match image.frame {
+        Frame::J2000 => 2000.0,
+        Frame::B1950 => 1950.0,
+    };
+    for (key, value) in [
+        ("BSCALE", 1.0),
+        ("BZERO", 0.0),
+        ("BMAJ", image.beam.major.to_degrees()),
+        ("BMIN", image.beam.minor.to_degrees()),
+        ("BPA", image.beam.angle.to_degrees()),
+        ("EQUINOX", equinox),
+        ("WSCIMGWG", image.weight),
+    ] {
+        header.number(key, value);
+    }
+    for (key, value) in [
+        ("BUNIT", image.unit),
+        ("BTYPE", "Intensity"),
+        ("TELESCOP", &image.telescope),
+        ("OBSERVER", &image.observer),
+        ("OBJECT", &image.object),
+        ("ORIGIN", concat!("wtile ", env!("CARGO_PKG_VERSION"))),
+        ("SPECSYS", "TOPOCENT"),
+        ("DATE-OBS", &utc_text(image.start_time).unwrap_or_default()),
+    ] {
+        if !value.is_empty() {
+            header.text(key, value);
+        }
+    }
+    let visible = |((y, x), &value)| match grid.cosines(x, y) {
+        [l, m] if l * l + m * m < 1.0 => value,
+        _ => f32::NAN,
+    };
+    header.write(path, pixels.indexed_iter().map(visible))
+}
+
+/// An image or a cube on disk, whose planes are read one at a time.
+#[derive(Clone, Debug)]
+pub struct ImageFile {
+    /// The pixels.
+    pub grid: SkyGrid,
+    /// The frequency of each plane in Hz, if the file has that axis.
+    pub frequencies: Option<LinearAxis>,
+    /// The FITS code of each plane on the STOKES axis. Stokes I if the file has no such axis.
+    pub stokes: Vec<i32>,
+    /// The planes from one frequency to the next, and from one Stokes parameter to the next.
+    strides: [usize; 2],
+    cube: Cube,
+}
+
+impl ImageFile {
+    /// Reads the header. The frequency and Stokes axes may be absent, or in either order.
+    pub fn open(path: &Path) -> Result<Self> {
+        let cube = Cube::open(path)?;
+        let (mut frequencies, mut stokes, mut strides) = (None, vec![1], [0, 0]);
+        let mut stride = 1;
+        for axis in 2..cube.lengths.len() {
+            let name = cube.axis_name(axis);
+            if name.starts_with("FREQ") {
+                (frequencies, strides[0]) = (Some(cube.axis(axis)?), stride);
+            } else if name == "STOKES" {
+                stokes = cube
+                    .axis(axis)?
+                    .values()
+                    .map(|code| code.round() as i32)
+                    .collect();
+                strides[1] = stride;
+            } else if cube.lengths[axis] > 1 {
+                return Err(
+                    cube.problem(format!("axis {} is {name:?}, not FREQ or STOKES", axis + 1))
+                );
+            }
+            stride *= cube.lengths[axis];
+        }
+        Ok(Self {
+            grid: cube.grid()?,
+            frequencies,
+            stokes,
+            strides,
+            cube,
+        })
+    }
+
+    /// Where the file lies.
+    pub fn path(&self) -> &Path {
+        &self.cube.path
+    }
+
+    /// The value of a numeric key.
+    pub fn number(&self, key: &str) -> Option<f64> {
+        self.cube.number(key)
+    }
+
+    /// The value of a text key.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.cube.text(key)
+    }
+
+    /// Reads one plane as [y, x], by its indices on the frequency and Stokes axes.
+    pub fn plane(&self, frequency: usize, stokes: usize) -> Result<Array2<f32>> {
+        let pixels = self
+            .cube
+            .read_planes(frequency * self.strides[0] + stokes * self.strides[1], 1)?;
+        Array2::from_shape_vec((self.grid.height, self.grid.width), pixels)
+            .map_err(|error| self.cube.problem(error))
+    }
+}

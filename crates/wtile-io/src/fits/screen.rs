@@ -1,0 +1,112 @@
+//! A-term screens: direction-dependent gains on a grid of the sky.
+
+use std::path::Path;
+
+use ndarray::Array6;
+
+use super::cube::{Cube, Header, LinearAxis, SkyGrid};
+use crate::Result;
+
+/// What a screen's values mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScreenKind {
+    /// Total electron content, in TEC units. It has one part and one frequency plane.
+    Tec,
+    /// Diagonal Jones matrices, in four parts: Re XX, Im XX, Re YY, Im YY.
+    Diagonal,
+}
+
+impl ScreenKind {
+    /// The axes after RA and DEC, fastest first.
+    fn axes(self) -> &'static [&'static str] {
+        match self {
+            Self::Tec => &["ANTENNA", "FREQ", "TIME"],
+            Self::Diagonal => &["MATRIX", "ANTENNA", "FREQ", "TIME"],
+        }
+    }
+}
+
+/// The content of one screen file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Screen {
+    /// What the values mean.
+    pub kind: ScreenKind,
+    /// The pixels.
+    pub grid: SkyGrid,
+    /// The frequency of each plane, in Hz.
+    pub frequencies: LinearAxis,
+    /// The time of each plane, in MJD seconds.
+    pub times: LinearAxis,
+    /// [time, frequency, antenna, part, y, x]. A screen with one antenna serves all.
+    pub values: Array6<f32>,
+}
+
+impl Screen {
+    /// Reads a file that holds a screen of the given kind.
+    pub fn read(path: &Path, kind: ScreenKind) -> Result<Self> {
+        let cube = Cube::open(path)?;
+        let grid = cube.grid()?;
+        let (expected, axes) = (kind.axes(), cube.lengths.len());
+        let names: Vec<_> = (2..axes).map(|axis| cube.axis_name(axis)).collect();
+        if names != expected {
+            return Err(cube.problem(format!(
+                "its axes after RA and DEC are [{}], but this type of screen has [{}]",
+                names.join(", "),
+                expected.join(", ")
+            )));
+        }
+        let (frequencies, times) = (cube.axis(axes - 2)?, cube.axis(axes - 1)?);
+        let parts = match kind {
+            ScreenKind::Tec if frequencies.len != 1 => {
+                return Err(cube.problem(format!(
+                    "a TEC screen has one FREQ plane, not {}",
+                    frequencies.len
+                )));
+            }
+            ScreenKind::Diagonal if cube.lengths[2] != 4 => {
+                return Err(cube.problem(format!(
+                    "a diagonal screen has 4 MATRIX planes, not {}",
+                    cube.lengths[2]
+                )));
+            }
+            ScreenKind::Tec => 1,
+            ScreenKind::Diagonal => 4,
+        };
+        let shape = (
+            times.len,
+            frequencies.len,
+            cube.lengths[axes - 3],
+            parts,
+            grid.height,
+            grid.width,
+        );
+        let values = cube.read_planes(0, cube.lengths[2..].iter().product())?;
+        let values = Array6::from_shape_vec(shape, values).map_err(|error| cube.problem(error))?;
+        Ok(Self {
+            kind,
+            grid,
+            frequencies,
+            times,
+            values,
+        })
+    }
+
+    /// Writes the screen. The file takes its name only once it is whole.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let (_, _, antennas, parts, _, _) = self.values.dim();
+        let indices = |len| LinearAxis {
+            first: 0.0,
+            step: 1.0,
+            len,
+        };
+        let mut header = Header::new(&self.grid);
+        if self.kind == ScreenKind::Diagonal {
+            header.axis("MATRIX", "", indices(parts));
+        }
+        header.axis("ANTENNA", "", indices(antennas));
+        header.axis("FREQ", "Hz", self.frequencies);
+        header.axis("TIME", "s", self.times);
+        header.number("EQUINOX", 2000.0);
+        header.write(path, self.values.iter().copied())
+    }
+}
