@@ -1,0 +1,181 @@
+//! What the pipeline needs of a CPU or a device.
+//!
+//! A backend has three steps, each in both directions: between samples and leaf tiles, between
+//! tiles and the grid, and between the grid and the image. Calls may only enqueue their work, but
+//! take effect in the order in which they were made.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::layout::{Layout, TileLevel, Window};
+use crate::memory::{Capacity, Footprint};
+use crate::plan::{Batch, Chunk};
+use crate::report::Timings;
+use crate::{Complex32, Result};
+
+/// Which of the two operators is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From visibilities to the sky.
+    Image,
+    /// From the sky to visibilities.
+    Predict,
+}
+
+/// How a backend likes its work, memory allowing.
+#[derive(Clone, Copy, Debug)]
+pub struct Preferences {
+    /// The fewest nodes along an axis of a subgrid.
+    pub nodes: usize,
+    /// Chunks in flight at once.
+    pub slots: usize,
+    /// Samples in a chunk.
+    pub chunk_samples: usize,
+    /// Work items in a batch.
+    pub batch_items: usize,
+    /// Values in the windows of one batch of tiles.
+    pub window_pixels: usize,
+    /// Whether to gather rows of like direction in uv into a chunk. Small chunks then share few
+    /// boxes, but the caller's arrays are no longer read in order.
+    pub gather_rows: bool,
+}
+
+/// A buffer that is moved in equal pieces, several at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Pieces {
+    /// Values in all.
+    pub total: usize,
+    /// Values in each piece but the last.
+    pub length: usize,
+}
+
+/// The most bytes in a piece: enough to run a bus at full speed.
+pub const PIECE_BYTES: usize = 2 << 20;
+
+/// Fills the piece, or the image row, with this number.
+pub type Source<'a, T> = &'a (dyn Fn(usize, &mut [T]) + Sync);
+/// Takes the piece, or the image row, with this number.
+pub type Sink<'a, T> = &'a (dyn Fn(usize, &[T]) + Sync);
+
+/// One plane of a tile in a [`ShiftBatch`].
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Member {
+    /// The shift in wavelengths.
+    pub w: f64,
+    /// `slot · planes + plane`.
+    pub tile: u32,
+    /// The index of its column in the batch.
+    pub column: u32,
+}
+
+/// Tiles at the same u and v, which share one patch of their branch or of the grid.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Column {
+    /// The cell of the target at which the patch begins. The patch wraps at the target's edges.
+    pub origin: [u32; 2],
+    /// For leaves, the branch as `slot · planes + plane`. For branches, the plane of the grid.
+    pub target: u32,
+    /// The index of its first member in the batch.
+    pub first_member: u32,
+    /// The number of its members.
+    pub members: u32,
+}
+
+/// Tiles to shift in w. Imaging adds them to their targets; predicting fills them from there.
+#[derive(Clone, Debug)]
+pub struct ShiftBatch {
+    /// The kind of the tiles.
+    pub level: TileLevel,
+    /// The array that each is shifted in.
+    pub window: Window,
+    /// The columns.
+    pub columns: Vec<Column>,
+    /// The members of all columns.
+    pub members: Vec<Member>,
+}
+
+/// The most members in a [`ShiftBatch`].
+pub const MAX_SHIFT_MEMBERS: usize = 4096;
+
+/// The stages of the pipeline on one kind of hardware.
+pub trait Backend: Send + Sync {
+    /// How it likes its work.
+    fn preferences(&self) -> Preferences;
+
+    /// The bytes of device memory that it could use, what it holds now included.
+    fn device_memory(&self) -> Result<u64>;
+
+    /// The memory that [`Backend::reserve`] would take.
+    fn footprint(&self, layout: &Layout, capacity: &Capacity) -> Footprint;
+
+    /// Frees what it holds, and allocates for this capacity. No later call allocates device memory.
+    fn reserve(&mut self, layout: &Arc<Layout>, capacity: &Capacity) -> Result<()>;
+
+    /// Waits for any abandoned run, and zeroes the grid if the new one is to image.
+    fn begin(&mut self, direction: Direction) -> Result<()>;
+
+    /// Takes the samples of a chunk, as `[row, lane, channel]`, once the slot's last chunk is done.
+    fn write_samples(
+        &mut self,
+        slot: usize,
+        pieces: Pieces,
+        source: Source<Complex32>,
+    ) -> Result<()>;
+
+    /// Gives back the predicted samples of a chunk.
+    fn read_samples(&mut self, slot: usize, pieces: Pieces, sink: Sink<Complex32>) -> Result<()>;
+
+    /// Takes the rows, runs and A-terms of a chunk, before its batches.
+    fn load_chunk(&mut self, direction: Direction, slot: usize, chunk: &Chunk) -> Result<()>;
+
+    /// Adds a batch's samples to their leaves, or predicts them from there.
+    fn run_batch(
+        &mut self,
+        direction: Direction,
+        slot: usize,
+        chunk: &Chunk,
+        batch: &Batch,
+    ) -> Result<()>;
+
+    /// Zeroes every plane of the tiles in these slots.
+    fn clear_tiles(&mut self, level: TileLevel, slots: &[u32]) -> Result<()>;
+
+    /// Moves leaves to or from branches, or branches to or from the grid.
+    fn shift_tiles(&mut self, direction: Direction, batch: &ShiftBatch) -> Result<()>;
+
+    /// Transforms a plane of the grid, which is used up, and gives the image's rows times `scale`.
+    fn grid_to_image(&mut self, plane: usize, scale: f32, sink: Sink<f32>) -> Result<()>;
+
+    /// Fills a plane of the grid from the image's rows.
+    fn image_to_grid(&mut self, plane: usize, source: Source<f32>) -> Result<()>;
+
+    /// Waits for all work, and adds the time that it took in each stage.
+    fn finish(&mut self, timings: &mut Timings) -> Result<()>;
+}
+
+/// A grid in host memory, for a device that has no room for its own.
+pub trait HostGrid: Send + Sync {
+    /// The bytes that [`HostGrid::reserve`] would take.
+    fn footprint(&self, layout: &Layout) -> u64;
+
+    /// Sets the layout of what follows.
+    fn reserve(&mut self, layout: &Arc<Layout>);
+
+    /// Zeroes every plane.
+    fn clear(&mut self);
+
+    /// Adds `values` along v, from `cell` on. Cells wrap. It may be called from many threads.
+    fn add_row(&self, plane: usize, cell: [usize; 2], values: &[Complex32]);
+
+    /// The adjoint of [`HostGrid::add_row`].
+    fn read_row(&self, plane: usize, cell: [usize; 2], values: &mut [Complex32]);
+
+    /// As [`Backend::grid_to_image`].
+    fn grid_to_image(&mut self, plane: usize, scale: f32, sink: Sink<f32>);
+
+    /// As [`Backend::image_to_grid`].
+    fn image_to_grid(&mut self, plane: usize, source: Source<f32>);
+}

@@ -1,0 +1,226 @@
+//! The choice of the boxes that gather samples, and the tables of their subgrids.
+
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
+
+use bytemuck::Zeroable;
+
+use super::accuracy::Accuracy;
+use super::basis::{Basis, Problem, phasor};
+use super::field::Field;
+use super::w_planes::WKernel;
+use crate::Complex32;
+
+/// The numbers of nodes along an axis that backends must handle.
+pub const NODE_COUNTS: [usize; 7] = [16, 24, 32, 48, 64, 96, 128];
+/// Shares of epsilon: for the fit along each axis, and for cutting off the cross-term's series.
+/// The W-tiles and rounding take the rest.
+const FIT_SHARE: f64 = 0.35;
+const CROSS_TERM_SHARE: f64 = 0.45;
+/// A lone source may be wrong by ten times epsilon; the cross-term gets this many of them.
+const CROSS_TERM_PEAK: f64 = 4.0;
+/// Cells by which w may move a sample within its slab, for each node.
+const SLAB_REACH_PER_NODE: f64 = 0.04;
+/// The least cells by which w may move a sample within its leaf tile. More make fewer tiles.
+const MIN_LEAF_REACH: f64 = 3.0;
+/// Each slab of a leaf tile has its own matrices, so there is a limit.
+const MAX_SLABS: usize = 21;
+/// Slabs thinner than this share of a box's width cost more in subgrids than a further term does.
+const MIN_SLAB_ASPECT: f64 = 0.3;
+/// Narrower boxes cost more in subgrids than more nodes do.
+const MIN_BOX_CELLS: usize = 7;
+
+/// The subgrids of a plan. A box is `box_cells` wide in U and V, and one slab thick in w.
+#[derive(Clone, Debug)]
+pub struct SubgridLayout {
+    /// Nodes along each axis: one of [`NODE_COUNTS`].
+    pub nodes: usize,
+    /// The width of a box in cells.
+    pub box_cells: usize,
+    /// The width of a subgrid in cells: a multiple of 8.
+    pub cells: usize,
+    /// Cells of a subgrid before its box begins.
+    pub margin: usize,
+    /// The width of the A-terms in cells.
+    pub aterm_support: usize,
+    /// In wavelengths.
+    pub slab_thickness: f64,
+    /// Slabs in a leaf tile. It is odd.
+    pub slabs: usize,
+    /// Terms of the cross-term's series: each is one more matrix product.
+    pub terms: usize,
+    /// The kernel along w, on the whole sky.
+    pub w_kernel: WKernel,
+    /// The matrices of the two axes.
+    pub basis: [Basis; 2],
+    /// `[axis, node]`: ξ or η.
+    pub positions: Vec<f32>,
+    /// `[axis, node]`: the separable part of ν, in turns for one slab thickness.
+    pub curvatures: Vec<f32>,
+    /// `[term, x, y]`: the factor of the sum weighted by `(Δw / slab_thickness)^term`.
+    pub term_factors: Vec<Complex32>,
+    /// `[slab, x, y]`: the cross-term's screen for the slab's own w.
+    pub slab_screens: Vec<Complex32>,
+}
+
+impl SubgridLayout {
+    /// The smallest subgrid from `least_nodes` up that keeps the accuracy, if any does.
+    pub(super) fn new(
+        field: &Field,
+        accuracy: &Accuracy,
+        least_nodes: usize,
+        aterm_support: usize,
+    ) -> Option<Self> {
+        let mut counts = NODE_COUNTS
+            .into_iter()
+            .filter(|&nodes| nodes >= least_nodes);
+        counts.find_map(|nodes| Self::with_nodes(field, accuracy, nodes, aterm_support))
+    }
+
+    fn with_nodes(
+        field: &Field,
+        accuracy: &Accuracy,
+        nodes: usize,
+        support: usize,
+    ) -> Option<Self> {
+        // Nodes fall short of their Nyquist bandwidth by this fit to measured errors.
+        let digits = -accuracy.epsilon.log10();
+        let bandwidth = FRAC_PI_2 * nodes as f64 - 3.2 - 0.77 * digits * (nodes as f64).ln();
+        let width = bandwidth / (PI * field.half_extent[0].max(field.half_extent[1]));
+        let slope = field.slope(field.half_extent);
+        let thickest = (2.0 * SLAB_REACH_PER_NODE * nodes as f64 / slope).min(1e12);
+        let (w_kernel, slab_thickness, terms) = match field.whole_sky_depth {
+            Some(depth) => {
+                let (kernel, spacing) = WKernel::new(accuracy.w_taps, depth);
+                (kernel, spacing, 1)
+            }
+            None => {
+                let span = field.curvature.span[0].abs().max(field.curvature.span[1]);
+                let thinnest = thickest.min(MIN_SLAB_ASPECT * width / span);
+                let (thickness, terms) = cross_term_series(field, accuracy.epsilon, thinnest);
+                (WKernel::zeroed(), thickness.min(thickest), terms)
+            }
+        };
+        let slab_reach = slope * slab_thickness / 2.0;
+        let widest = (width - 1.7 * slab_reach) as usize;
+        let widest = widest.checked_sub(support)?;
+        let narrowest = MIN_BOX_CELLS.max(support / 3).max(widest / 2);
+
+        // Large subgrids need a little more room to die away over the padding.
+        let taper_reach = accuracy.taper_reach + (nodes as f64 - 16.0) / 24.0;
+        let fixed_cells = (widest + support + 1) as f64 + 2.0 * taper_reach;
+        let w_reach = if w_kernel.is_used() {
+            0.0
+        } else {
+            MIN_LEAF_REACH.max(slab_reach)
+        };
+        let cells = ((fixed_cells + 2.0 * w_reach).ceil() as usize).next_multiple_of(8);
+        let slabs = match w_kernel.is_used() {
+            true => 1,
+            false => {
+                let fitting = ((cells as f64 - fixed_cells) / (2.0 * slab_reach)) as usize;
+                (fitting.clamp(1, MAX_SLABS) - 1) | 1
+            }
+        };
+
+        let mut box_cells = widest;
+        while box_cells >= narrowest {
+            let margin = (cells - box_cells) / 2;
+            let solve = |axis: usize| {
+                let problem = Problem {
+                    field,
+                    accuracy,
+                    axis,
+                    nodes,
+                    first_cell: -(margin as f64) - box_cells as f64 / 2.0,
+                    cells,
+                    reach: (box_cells + support) as f64 / 2.0,
+                    slab_thickness,
+                    slabs,
+                    slab_reach,
+                };
+                problem.solve()
+            };
+            let basis: [Basis; 2] = rayon::join(|| solve(0), || solve(1)).into();
+            let excess = basis[0].error.max(basis[1].error) / (FIT_SHARE * accuracy.epsilon);
+            if excess <= 1.0 {
+                let layout = Self {
+                    nodes,
+                    box_cells,
+                    cells,
+                    margin,
+                    aterm_support: support,
+                    slab_thickness,
+                    slabs,
+                    terms,
+                    w_kernel,
+                    basis,
+                    positions: Vec::new(),
+                    curvatures: Vec::new(),
+                    term_factors: Vec::new(),
+                    slab_screens: Vec::new(),
+                };
+                return Some(layout.with_tables(field));
+            }
+            // The error falls about fourfold with each cell.
+            box_cells = box_cells.checked_sub((excess.log(4.0).ceil() as usize).max(1))?;
+        }
+        None
+    }
+
+    fn with_tables(mut self, field: &Field) -> Self {
+        for (axis, basis) in self.basis.iter().enumerate() {
+            self.positions.extend(basis.nodes.iter().map(|&x| x as f32));
+            let turns = |&x: &f64| (field.separable(axis, x) * self.slab_thickness) as f32;
+            self.curvatures.extend(basis.nodes.iter().map(turns));
+        }
+        let [xs, ys] = [&self.basis[0].nodes, &self.basis[1].nodes];
+        let cross: Vec<f64> = (xs.iter())
+            .flat_map(|&x| ys.iter().map(move |&y| field.cross_term(0, x, y)))
+            .map(|cross| cross * self.slab_thickness)
+            .collect();
+        let mut factors = vec![Complex32::ONE; cross.len()];
+        for term in 1..=self.terms {
+            self.term_factors.extend(&factors);
+            for (factor, turns) in factors.iter_mut().zip(&cross) {
+                *factor *= Complex32::new(0.0, (-TAU * turns / term as f64) as f32);
+            }
+        }
+        for slab in 0..self.slabs {
+            let offset = slab as f64 - (self.slabs / 2) as f64;
+            let screen = cross.iter().map(|turns| phasor(offset * turns));
+            self.slab_screens
+                .extend(screen.map(|z| Complex32::new(z.re as f32, z.im as f32)));
+        }
+        self
+    }
+
+    /// The values in one subgrid plane at its nodes.
+    pub fn node_count(&self) -> usize {
+        self.nodes * self.nodes
+    }
+}
+
+/// The fewest terms that allow slabs of at least `thinnest` wavelengths, after the thickest slab
+/// that they allow.
+fn cross_term_series(field: &Field, epsilon: f64, thinnest: f64) -> (f64, usize) {
+    const SIDE: i32 = 10;
+    let position = |axis: usize, i: i32| field.half_extent[axis] * f64::from(i) / f64::from(SIDE);
+    let radians: Vec<f64> = (-SIDE..=SIDE)
+        .flat_map(|i| (-SIDE..=SIDE).map(move |j| (position(0, i), position(1, j))))
+        .map(|(x, y)| TAU * field.cross_term(0, x, y).abs())
+        .collect();
+    let peak = radians.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    let (mut terms, mut factorial) = (1, 1.0);
+    loop {
+        // The first term left out is (radians · Δw)^terms / terms!.
+        let power = |radians: &f64| (radians / peak).powi(2 * terms);
+        let rms = (radians.iter().map(power).sum::<f64>() / radians.len() as f64).sqrt();
+        let allowed = epsilon * factorial * CROSS_TERM_PEAK.min(CROSS_TERM_SHARE / rms);
+        let thickness = 2.0 * allowed.powf(1.0 / f64::from(terms)) / peak;
+        if thickness >= thinnest {
+            return (thickness, terms as usize);
+        }
+        terms += 1;
+        factorial *= f64::from(terms);
+    }
+}

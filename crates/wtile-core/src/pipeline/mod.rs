@@ -1,0 +1,254 @@
+//! The one pipeline, for every backend and both directions.
+
+mod run;
+
+use std::sync::Arc;
+
+use ndarray::{ArrayView3, ArrayViewMut3};
+pub use run::{Imaging, Predicting};
+
+use crate::aterm::ATermSettings;
+use crate::backend::{Backend, Direction};
+use crate::error::check_shape;
+use crate::layout::Layout;
+use crate::memory::{self, Capacity, Footprint, MemoryKind, Workload};
+use crate::plan::{Batch, Chunk, Planner};
+use crate::report::{ProgressCallback, Report};
+use crate::simd::Level;
+use crate::visibility::{Coordinates, Visibilities};
+use crate::{Complex32, Error, Result};
+
+/// The share of the free device memory that is used by default. The rest is for the driver, which
+/// loads code and FFT tables on demand.
+const DEVICE_SHARE: f64 = 0.9;
+/// Device memory beyond the least that a job needs, with which it runs at nearly full speed.
+const WORKING_ROOM: u64 = 1 << 30;
+/// The farthest that a sample may lie along u or v, in cells, so that its box has an `i32` index.
+const MAX_CELLS: f64 = (1 << 30) as f64;
+
+/// What a pipeline needs besides its layout and backend.
+#[derive(Clone)]
+pub struct Options {
+    /// The A-terms that the layout was made for.
+    pub aterms: Option<ATermSettings>,
+    /// Bytes of device memory; most of what is free, if absent or larger.
+    pub device_budget: Option<u64>,
+    /// Bytes of host memory.
+    pub host_budget: u64,
+    /// Whether images are divided by the sum of their weights.
+    pub normalize: bool,
+    /// The vector instructions for host code.
+    pub level: Level,
+    /// Told of progress, and able to cancel.
+    pub progress: Option<ProgressCallback>,
+}
+
+/// A layout on a backend, with the buffers that runs reuse.
+pub struct Pipeline {
+    layout: Arc<Layout>,
+    backend: Box<dyn Backend>,
+    options: Options,
+    /// What the backend has allocated for.
+    reserved: Option<Capacity>,
+    planner: Planner,
+    spare_chunks: Vec<Chunk>,
+    batch: Batch,
+}
+
+/// For u, v and w: the farthest coordinate in wavelengths, and its row.
+type Farthest = [(f64, usize); 3];
+
+impl Pipeline {
+    /// A pipeline that has allocated nothing yet.
+    pub fn new(layout: Arc<Layout>, backend: Box<dyn Backend>, options: Options) -> Self {
+        Self {
+            layout,
+            backend,
+            options,
+            reserved: None,
+            planner: Planner::default(),
+            spare_chunks: Vec::new(),
+            batch: Batch::default(),
+        }
+    }
+
+    /// Its layout.
+    pub fn layout(&self) -> &Arc<Layout> {
+        &self.layout
+    }
+
+    /// The buffers that a run on this workload would have, and their memory.
+    pub fn dry_run(&self, workload: &Workload) -> Result<(Capacity, Footprint)> {
+        let capacity = self.fit(workload, self.budget()?)?;
+        Ok((capacity, self.footprint(&capacity)))
+    }
+
+    /// Whether the workload's grid and tiles leave the device room for batches of a useful size.
+    pub fn fits_with_room(&self, workload: &Workload) -> Result<bool> {
+        let mut budget = self.budget()?;
+        budget.device -= (budget.device / 8).min(WORKING_ROOM);
+        match self.fit(workload, budget) {
+            Err(Error::OutOfMemory {
+                kind: MemoryKind::Device,
+                ..
+            }) => Ok(false),
+            Err(Error::OutOfMemory { .. }) => Ok(true),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
+    /// Starts an image, to be fed chunk after chunk.
+    pub fn start_imaging(&mut self, workload: &Workload) -> Result<Imaging<'_>> {
+        self.begin(Direction::Image, workload).map(Imaging)
+    }
+
+    /// Starts predicting from `model`, which is `[plane, y, x]`.
+    pub fn start_predicting(
+        &mut self,
+        workload: &Workload,
+        model: ArrayView3<f32>,
+    ) -> Result<Predicting<'_>> {
+        check_shape("the model", model.shape(), &self.layout.image_shape())?;
+        let mut run = self.begin(Direction::Predict, workload)?;
+        run.load_model(model)?;
+        Ok(Predicting(run))
+    }
+
+    /// Images all the rows at once into `image`, which is `[plane, y, x]`.
+    pub fn image(
+        &mut self,
+        coordinates: &Coordinates,
+        visibilities: &Visibilities,
+        image: ArrayViewMut3<f32>,
+    ) -> Result<Report> {
+        check_shape("the image", image.shape(), &self.layout.image_shape())?;
+        let farthest = self.survey(coordinates, visibilities.data.shape(), Some(visibilities))?;
+        let mut imaging = self.start_imaging(&Workload::reaching(coordinates, farthest))?;
+        imaging
+            .0
+            .process(coordinates, farthest, run::Samples::In(visibilities))?;
+        imaging.finish(image)
+    }
+
+    /// Predicts all the rows at once into `output`, which is `[row, channel, correlation]`.
+    pub fn predict(
+        &mut self,
+        coordinates: &Coordinates,
+        model: ArrayView3<f32>,
+        output: ArrayViewMut3<Complex32>,
+    ) -> Result<Report> {
+        let farthest = self.survey(coordinates, output.shape(), None)?;
+        let mut predicting =
+            self.start_predicting(&Workload::reaching(coordinates, farthest), model)?;
+        predicting
+            .0
+            .process(coordinates, farthest, run::Samples::Out(output))?;
+        predicting.finish()
+    }
+
+    /// Checks the rows of a call before any is gridded, and finds how far they reach.
+    fn survey(
+        &self,
+        coordinates: &Coordinates,
+        shape: &[usize],
+        visibilities: Option<&Visibilities>,
+    ) -> Result<Farthest> {
+        use rayon::prelude::*;
+        coordinates.check()?;
+        let expected = [
+            coordinates.rows(),
+            coordinates.channels(),
+            self.layout.mixing.correlations,
+        ];
+        match visibilities {
+            Some(visibilities) => visibilities.check(expected)?,
+            None => check_shape("the predicted data", shape, &expected)?,
+        }
+        if let Some(aterms) = &self.options.aterms {
+            let baselines = coordinates.baselines.as_ref().ok_or_else(|| {
+                Error::invalid("`Coordinates::baselines`", "absent", "given with A-terms")
+            })?;
+            let rows = (0..coordinates.rows())
+                .into_par_iter()
+                .with_min_len(1 << 14);
+            rows.find_map_first(|row| aterms.check_row(baselines, row).err())
+                .map_or(Ok(()), Err)?;
+        }
+        let farthest = coordinates.farthest(visibilities);
+        self.check_reach(farthest, usize::MAX)?;
+        Ok(farthest)
+    }
+
+    fn check_reach(&self, farthest: Farthest, window_pixels: usize) -> Result<()> {
+        let span = self.layout.field.curvature.span;
+        let max_w = self.layout.tiles.max_w(window_pixels);
+        let tilt = self.layout.field.curvature.tilt;
+        let tilted = |axis: usize| MAX_CELLS / (span[axis] * tilt[axis]).abs();
+        let limits = [
+            (2, 'w', max_w.min(tilted(0)).min(tilted(1))),
+            (0, 'u', MAX_CELLS / span[0].abs()),
+            (1, 'v', MAX_CELLS / span[1].abs()),
+        ];
+        for (index, axis, limit) in limits {
+            let (wavelengths, row) = farthest[index];
+            if wavelengths > limit {
+                return Err(Error::OutOfReach {
+                    row,
+                    axis,
+                    wavelengths,
+                    limit,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn budget(&self) -> Result<Footprint> {
+        let usable = (self.backend.device_memory()? as f64 * DEVICE_SHARE) as u64;
+        Ok(Footprint {
+            device: self
+                .options
+                .device_budget
+                .map_or(usable, |budget| budget.min(usable)),
+            host: self.options.host_budget,
+        })
+    }
+
+    fn fit(&self, workload: &Workload, budget: Footprint) -> Result<Capacity> {
+        let antennas = self
+            .options
+            .aterms
+            .as_ref()
+            .map_or(0, |aterms| aterms.antennas);
+        memory::fit(&*self.backend, &self.layout, antennas, workload, budget)
+    }
+
+    fn footprint(&self, capacity: &Capacity) -> Footprint {
+        memory::footprint(&*self.backend, &self.layout, capacity)
+    }
+
+    fn begin(&mut self, direction: Direction, workload: &Workload) -> Result<run::Run<'_>> {
+        let capacity = self.reserve(workload)?;
+        self.backend.begin(direction)?;
+        Ok(run::Run::new(self, direction, capacity))
+    }
+
+    fn reserve(&mut self, workload: &Workload) -> Result<Capacity> {
+        let mut budget = self.budget()?;
+        loop {
+            let capacity = self.fit(workload, budget)?;
+            if let Some(reserved) = self.reserved.filter(|reserved| reserved.covers(capacity)) {
+                return Ok(reserved);
+            }
+            self.reserved = None;
+            match self.backend.reserve(&self.layout, &capacity) {
+                Ok(()) => self.reserved = Some(capacity),
+                // Another program may have taken the memory since it was seen free.
+                Err(Error::Allocation(_)) => {
+                    budget.device = self.footprint(&capacity).device / 8 * 7
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

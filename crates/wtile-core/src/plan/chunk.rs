@@ -1,0 +1,193 @@
+//! The rows that are in flight together, and their A-terms.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rayon::prelude::*;
+
+use super::wedge::Wedge;
+use super::{Band, Input, Item, Row, Run};
+use crate::backend::{PIECE_BYTES, Pieces};
+use crate::report::SampleCounts;
+use crate::{Complex32, Result};
+
+/// A row's number, coordinates and tag, and its entry in the planner's sort.
+pub(super) const BYTES_PER_ROW: usize =
+    size_of::<usize>() + size_of::<Row>() + size_of::<RowTag>() + size_of::<u32>();
+
+/// Whether a row can be gridded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum RowState {
+    #[default]
+    Usable,
+    InvalidUvw,
+    InvalidATerm,
+}
+
+impl RowState {
+    /// Counts `samples` of a row that is in this state.
+    pub fn count(self, samples: usize, counts: &mut SampleCounts) {
+        *match self {
+            Self::Usable => &mut counts.used,
+            Self::InvalidUvw => &mut counts.invalid_uvw,
+            Self::InvalidATerm => &mut counts.invalid_aterm,
+        } += samples as u64;
+    }
+}
+
+/// What the host keeps of a row besides its coordinates.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RowTag {
+    /// The first channel that needs gridding, and one past the last.
+    pub live: [u16; 2],
+    /// The chunk's A-terms for its antennas.
+    pub aterms: [u16; 2],
+    pub direction: f32,
+    pub mirrored: bool,
+    pub state: RowState,
+}
+
+/// Rows of one band, planned. Its buffers are reused from chunk to chunk.
+#[derive(Debug, Default)]
+pub struct Chunk {
+    /// The rows' coordinates.
+    pub rows: Vec<Row>,
+    /// `[term, element, x, y]` at the subgrid's nodes.
+    pub aterms: Vec<Complex32>,
+    pub(crate) band: Band,
+    /// The caller's row numbers, ascending.
+    pub(crate) source_rows: Vec<usize>,
+    pub(crate) tags: Vec<RowTag>,
+    pub(crate) wedges: Vec<Wedge>,
+}
+
+impl Chunk {
+    /// The frequency of each channel in Hz, ascending.
+    pub fn frequencies(&self) -> &[f64] {
+        &self.band.frequencies
+    }
+
+    /// All runs, as segments, each after the number of its first run.
+    pub fn run_segments(&self) -> impl Iterator<Item = (usize, &[Run])> {
+        self.wedges
+            .iter()
+            .map(|wedge| (wedge.first_run, &wedge.runs[..]))
+    }
+
+    /// The runs of an item.
+    #[inline]
+    pub fn runs_of(&self, item: &Item) -> &[Run] {
+        let first = item.first_run as usize;
+        let wedge = &self.wedges[self
+            .wedges
+            .partition_point(|wedge| wedge.first_run <= first)
+            - 1];
+        &wedge.runs[first - wedge.first_run..][..item.runs as usize]
+    }
+
+    /// The pieces that its samples are moved in, and the rows in each.
+    pub(crate) fn pieces(&self, lanes: usize) -> (Pieces, usize) {
+        let row_length = lanes * self.band.channels.len();
+        let most = PIECE_BYTES / (row_length * size_of::<Complex32>());
+        // Small chunks are still shared among the threads.
+        let shared = self.rows.len().div_ceil(rayon::current_num_threads());
+        let rows = shared.clamp(most.div_ceil(8), most);
+        let pieces = Pieces {
+            total: self.rows.len() * row_length,
+            length: rows * row_length,
+        };
+        (pieces, rows)
+    }
+
+    /// Fills the coordinates and tags of `source_rows`.
+    pub(crate) fn project(&mut self, input: &Input, band: &Band) {
+        self.band.clone_from(band);
+        let each = self.source_rows.par_iter().with_min_len(1 << 11);
+        each.map(|&source| match input.project(source) {
+            Some((row, mirrored)) => {
+                let tag = RowTag {
+                    live: [0, band.channels.len() as u16],
+                    direction: row.direction(),
+                    mirrored,
+                    ..RowTag::default()
+                };
+                (row, tag)
+            }
+            None => {
+                let state = RowState::InvalidUvw;
+                (
+                    Row::default(),
+                    RowTag {
+                        state,
+                        ..RowTag::default()
+                    },
+                )
+            }
+        })
+        .unzip_into_vecs(&mut self.rows, &mut self.tags);
+    }
+
+    /// Evaluates the A-terms that the rows use, and retires the rows of those that are not finite.
+    pub(crate) fn evaluate_aterms(&mut self, input: &Input) -> Result<()> {
+        let Some((settings, baselines)) = input.aterms else {
+            return Ok(());
+        };
+        let times = self
+            .source_rows
+            .par_iter()
+            .map(|&row| (baselines.times[row], baselines.times[row]));
+        let (earliest, latest) =
+            times.reduce(|| (f64::MAX, f64::MIN), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let first_slot = settings.time_slot(earliest);
+        let terms = (settings.time_slot(latest) + 1 - first_slot) * settings.antennas;
+
+        let used: Vec<AtomicBool> = (0..terms).map(|_| AtomicBool::new(false)).collect();
+        let rows = self
+            .tags
+            .par_iter_mut()
+            .zip(&self.source_rows)
+            .with_min_len(1 << 11);
+        rows.for_each(|(tag, &row)| {
+            let first = (input.time_slot(row) - first_slot) * settings.antennas;
+            tag.aterms = [baselines.antenna1[row], baselines.antenna2[row]].map(|antenna| {
+                let term = first + antenna as usize;
+                // Reading first keeps the cache line shared among the threads.
+                if !used[term].load(Ordering::Relaxed) {
+                    used[term].store(true, Ordering::Relaxed);
+                }
+                term as u16
+            });
+        });
+
+        let layout = input.layout;
+        let [l, m] = [0, 1].map(|axis| -> Vec<f64> {
+            let nodes = layout.subgrid.basis[axis].nodes.iter();
+            nodes
+                .map(|&position| layout.field.direction_cosine(axis, position))
+                .collect()
+        });
+        self.aterms
+            .resize(terms * layout.aterm_values(), Complex32::ZERO);
+        let each = self
+            .aterms
+            .par_chunks_mut(layout.aterm_values())
+            .enumerate();
+        let finite = each.map(|(term, values)| {
+            let slot = [first_slot + term / settings.antennas, self.band.aterm_slot];
+            Ok(!used[term].load(Ordering::Relaxed)
+                || settings.evaluate(term % settings.antennas, slot, [&l, &m], values)?)
+        });
+        let finite: Vec<bool> = finite.collect::<Result<_>>()?;
+        if finite.contains(&false) {
+            for tag in self
+                .tags
+                .iter_mut()
+                .filter(|tag| tag.state == RowState::Usable)
+            {
+                if !tag.aterms.iter().all(|&term| finite[usize::from(term)]) {
+                    (tag.state, tag.live) = (RowState::InvalidATerm, [0, 0]);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! The planner: everything about a run that follows from its rows.
+//!
+//! Channels are sorted into *bands*, and the rows of a band are cut into *chunks*. Within a chunk,
+//! each row is split into *runs* of adjacent channels that lie in one box. The runs of one box and
+//! one pair of A-terms form work *items*, and the items of one box share a *subgrid*.
+
+mod band;
+mod chunk;
+mod order;
+mod wedge;
+
+pub use band::MAX_BAND_CHANNELS;
+pub(crate) use band::{Band, bands};
+use bytemuck::{Pod, Zeroable};
+pub use chunk::Chunk;
+pub(crate) use chunk::{RowState, RowTag};
+pub(crate) use order::{Input, RowOrder, SORTED_CHUNKS};
+pub(crate) use wedge::Planner;
+
+use crate::backend::Preferences;
+use crate::layout::Layout;
+use crate::memory::Capacity;
+
+/// The most samples in a work item, which bounds both its time and the length of its `f32` sums.
+pub const MAX_ITEM_SAMPLES: usize = 2048;
+/// The most work items in a subgrid, for the same reasons.
+pub const MAX_SUBGRID_ITEMS: usize = 128;
+
+/// A row's (U, V, w, φ) for each Hz. Rows with negative U are mirrored, and their samples conjugated.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Row {
+    /// Cells along u and v, wavelengths of w, and turns of phase at the image's centre.
+    pub per_hz: [f64; 4],
+}
+
+/// Adjacent channels of one row that lie in one box.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Run {
+    /// Counted within the chunk.
+    pub row: u32,
+    /// The first channel, counted within the band.
+    pub channel: u16,
+    /// The samples in this run and the item's earlier runs.
+    pub end: u16,
+}
+
+/// The runs of one box that share their A-terms.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Item {
+    /// Counted within the chunk.
+    pub first_run: u32,
+    /// The number of its runs.
+    pub runs: u32,
+    /// Counted within the batch.
+    pub subgrid: u32,
+    /// The chunk's A-terms for the first and the second antenna.
+    pub aterms: [u32; 2],
+    /// 1 if its rows are mirrored, so that the product of its A-terms must be conjugated.
+    pub mirrored: u32,
+}
+
+/// The items of one box.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Subgrid {
+    /// The box's centre: cells along u and v, and wavelengths.
+    pub centre: [f64; 3],
+    /// Counted within the batch.
+    pub first_item: u32,
+    /// The number of its items.
+    pub items: u32,
+    /// The slot of its leaf.
+    pub leaf: u32,
+    /// Its slab within the leaf.
+    pub slab: u32,
+    /// Its first cell within the leaf.
+    pub offset: [u32; 2],
+}
+
+/// Subgrids of one chunk whose leaves are all in the pool.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    /// The subgrids.
+    pub subgrids: Vec<Subgrid>,
+    /// Their items.
+    pub items: Vec<Item>,
+}
+
+/// The boxes that each sample is put in: several on the whole sky, else one.
+pub(crate) fn copies(layout: &Layout) -> usize {
+    (layout.subgrid.w_kernel.taps as usize).max(1)
+}
+
+/// An upper bound on the planner's host memory.
+pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferences) -> usize {
+    let chunk = capacity.chunk_rows * chunk::BYTES_PER_ROW
+        + capacity.chunk_runs * wedge::BYTES_PER_RUN
+        + capacity.chunk_aterms * layout.aterm_values() * size_of::<crate::Complex32>();
+    let batch = capacity.batch_items * (size_of::<Item>() + size_of::<Subgrid>());
+    let sorted = liked.gather_rows || layout.mixing.jones.is_some();
+    let order = if sorted {
+        SORTED_CHUNKS * capacity.chunk_rows * size_of::<u64>()
+    } else {
+        0
+    };
+    capacity.slots * chunk + batch + order + wedge::scratch_bytes(capacity)
+}

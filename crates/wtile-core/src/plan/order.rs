@@ -1,0 +1,180 @@
+//! Chooses which rows go into each chunk.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{Band, Row, copies};
+use crate::LIGHT_SPEED;
+use crate::aterm::ATermSettings;
+use crate::layout::Layout;
+use crate::memory::Capacity;
+use crate::visibility::{Baselines, Coordinates};
+
+/// Rows are sorted at most this many chunks at a time, so that memory does not grow with the data.
+pub(crate) const SORTED_CHUNKS: usize = 32;
+
+/// The rows of one call, with what the planner needs to place them.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub layout: &'a Layout,
+    pub coordinates: &'a Coordinates<'a>,
+    pub aterms: Option<(&'a ATermSettings, &'a Baselines<'a>)>,
+}
+
+impl Input<'_> {
+    /// A row in the plan's coordinates and whether it was mirrored, unless its uvw is not finite.
+    #[inline]
+    pub fn project(&self, row: usize) -> Option<(Row, bool)> {
+        let uvw = self.coordinates.finite_uvw(row)?;
+        let per_hz = self
+            .layout
+            .field
+            .project(uvw.map(|metres| metres * (1.0 / LIGHT_SPEED)));
+        let mirrored = per_hz[0] < 0.0;
+        let per_hz = per_hz.map(|value| if mirrored { -value } else { value });
+        Some((Row { per_hz }, mirrored))
+    }
+
+    #[inline]
+    pub fn time_slot(&self, row: usize) -> usize {
+        self.aterms.map_or(0, |(aterms, baselines)| {
+            aterms.time_slot(baselines.times[row])
+        })
+    }
+}
+
+impl Row {
+    /// A number from 0 to 1 that grows with the row's angle in the uv plane.
+    #[inline]
+    pub(super) fn direction(&self) -> f32 {
+        let [u, v, ..] = self.per_hz;
+        (0.5 + 0.5 * v / (u + v.abs() + f64::MIN_POSITIVE)) as f32
+    }
+}
+
+/// Some rows of a call, in the order in which they are gridded.
+///
+/// A row is a line from the origin of the uv plane, so rows of like direction share their boxes and
+/// rows of unlike direction share none. Rows of one time slot share their A-terms.
+pub(crate) struct RowOrder<'a> {
+    input: Input<'a>,
+    rows: Range<usize>,
+    /// The rank of each row above its offset in `rows`; empty to keep the caller's order.
+    sorted: Vec<u64>,
+}
+
+impl<'a> RowOrder<'a> {
+    /// Bits for a row's offset, and for its direction. The time slot has the rest.
+    const OFFSET_BITS: u32 = 28;
+    const DIRECTION_BITS: u32 = 12;
+
+    pub fn new(input: Input<'a>, rows: Range<usize>, by_direction: bool) -> Self {
+        let each = || rows.clone().into_par_iter().with_min_len(1 << 12);
+        let in_time_order = input.aterms.is_none_or(|(_, baselines)| {
+            each().all(|row| row == rows.start || baselines.times[row - 1] <= baselines.times[row])
+        });
+        let mut sorted = Vec::new();
+        if by_direction || !in_time_order {
+            let rank = |row: usize| {
+                let projected = input.project(row).filter(|_| by_direction);
+                let direction = projected.map_or(0.0, |(row, _)| row.direction());
+                let step = (direction * ((1 << Self::DIRECTION_BITS) - 1) as f32) as u64;
+                let rank = (input.time_slot(row) as u64) << Self::DIRECTION_BITS | step;
+                rank << Self::OFFSET_BITS | (row - rows.start) as u64
+            };
+            each().map(rank).collect_into_vec(&mut sorted);
+            sorted.par_sort_unstable();
+        }
+        Self {
+            input,
+            rows,
+            sorted,
+        }
+    }
+
+    #[inline]
+    fn row(&self, position: usize) -> usize {
+        let offset = |rank: &u64| (rank & ((1 << Self::OFFSET_BITS) - 1)) as usize;
+        self.rows.start + self.sorted.get(position).map_or(position, offset)
+    }
+
+    /// The rows at these positions, ascending.
+    pub fn collect(&self, positions: Range<usize>, rows: &mut Vec<usize>) {
+        rows.clear();
+        rows.extend(positions.map(|position| self.row(position)));
+        if !self.sorted.is_empty() {
+            rows.par_sort_unstable();
+        }
+    }
+
+    /// The positions of each chunk, and an upper bound on its runs.
+    pub fn chunks(&self, band: &Band, capacity: &Capacity) -> Vec<(Range<usize>, usize)> {
+        let (channels, count) = (band.channels.len(), self.rows.len());
+        let most_rows = capacity.chunk_rows.min(capacity.chunk_samples / channels);
+        let most_per_row = channels * copies(self.input.layout);
+        let block = (capacity.chunk_runs / most_per_row)
+            .min(most_rows)
+            .div_ceil(16)
+            .min(512);
+        let bound = self.run_bound(band);
+        let bounds: Vec<usize> = (0..count.div_ceil(block))
+            .into_par_iter()
+            .with_min_len(4096 / block)
+            .map(|index| {
+                (index * block..count.min((index + 1) * block))
+                    .map(&bound)
+                    .sum()
+            })
+            .collect();
+
+        let mut chunks = Vec::new();
+        let mut start = 0;
+        while start < count {
+            let limit = self.slot_limit(start..count.min(start + most_rows), capacity);
+            let (mut end, mut runs) = (start, 0);
+            while end < limit && runs + bounds[end / block] <= capacity.chunk_runs {
+                runs += bounds[end / block];
+                end = limit.min((end / block + 1) * block);
+            }
+            chunks.push((start..end, runs));
+            start = end;
+        }
+        chunks
+    }
+
+    /// The most runs that the row at a position can have: one for each face of a box that it crosses.
+    fn run_bound(&self, band: &Band) -> impl Fn(usize) -> usize + Sync {
+        let subgrid = &self.input.layout.subgrid;
+        let (channels, copies) = (band.channels.len(), copies(self.input.layout));
+        let bandwidth = band.frequencies[channels - 1] - band.frequencies[0];
+        let per_cell = bandwidth / subgrid.box_cells as f64;
+        let per_wavelength = bandwidth / subgrid.slab_thickness;
+        move |position| {
+            let Some((row, _)) = self.input.project(self.row(position)) else {
+                return 0;
+            };
+            let [u, v, w, _] = row.per_hz.map(f64::abs);
+            let faces = (u + v) * per_cell + w * per_wavelength;
+            (faces as usize).saturating_add(4).min(channels) * copies
+        }
+    }
+
+    /// The end of the longest stretch of `positions` whose A-terms fit a chunk.
+    fn slot_limit(&self, positions: Range<usize>, capacity: &Capacity) -> usize {
+        let Some((aterms, _)) = self.input.aterms else {
+            return positions.end;
+        };
+        let slot = |position: usize| self.input.time_slot(self.row(position));
+        let beyond = slot(positions.start) + capacity.chunk_aterms / aterms.antennas;
+        let (mut fits, mut end) = (positions.start + 1, positions.end);
+        while fits < end {
+            let middle = (fits + end) / 2;
+            match slot(middle) < beyond {
+                true => fits = middle + 1,
+                false => end = middle,
+            }
+        }
+        end
+    }
+}
