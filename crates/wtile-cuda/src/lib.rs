@@ -1,0 +1,227 @@
+//! The CUDA backend of wtile. Imagers link the `wtile` crate.
+//!
+//! It builds with no CUDA toolkit. The driver, NVRTC and cuFFT are loaded when a [`Device`] is
+//! opened, and the kernels are compiled on first use and cached on disk.
+
+mod arguments;
+mod buffers;
+mod cache;
+mod compile;
+mod device;
+mod engine;
+mod fft;
+mod fft_split;
+mod grid_fft;
+mod gridder;
+mod hybrid;
+mod kernels;
+pub mod memory;
+mod staging;
+mod timer;
+mod w_shift;
+
+use std::sync::Arc;
+
+pub use device::{Device, DeviceInfo, devices};
+use wtile_core::backend::{
+    Backend, Direction, HostGrid, Pieces, Preferences, ShiftBatch, Sink, Source,
+};
+use wtile_core::layout::{Layout, TileLevel};
+use wtile_core::memory::{Capacity, Footprint};
+use wtile_core::plan::{Batch, Chunk};
+use wtile_core::report::{Stage, Timings};
+use wtile_core::{Complex32, Result};
+
+use crate::compile::Variant;
+use crate::engine::Engine;
+use crate::kernels::Kernels;
+
+/// Work items in a batch for each multiprocessor: enough that a launch's tail is short beside it.
+const ITEMS_PER_MULTIPROCESSOR: usize = 2048;
+
+/// Runs the pipeline on one GPU, with the grid there or in host memory.
+pub struct CudaBackend {
+    device: Device,
+    multiprocessors: usize,
+    host_grid: Option<Box<dyn HostGrid>>,
+    turing_step: bool,
+    engine: Option<Engine>,
+    /// The device memory that the engine holds.
+    held: u64,
+    /// Kept when the engine is rebuilt.
+    kernels: Option<Arc<Kernels>>,
+    host_timings: Timings,
+}
+
+impl CudaBackend {
+    /// A backend that does everything on the device.
+    pub fn new(device: Device) -> Result<Self> {
+        Ok(Self {
+            multiprocessors: device.multiprocessors()?,
+            device,
+            host_grid: None,
+            turing_step: false,
+            engine: None,
+            held: 0,
+            kernels: None,
+            host_timings: Timings::default(),
+        })
+    }
+
+    /// The same backend with the grid and its FFT on the host.
+    pub fn with_host_grid(self, grid: Box<dyn HostGrid>) -> Self {
+        Self {
+            host_grid: Some(grid),
+            ..self
+        }
+    }
+
+    /// The same backend with the multiply step of compute capability 7.5, to test it on any GPU.
+    pub fn with_turing_step(self) -> Self {
+        Self {
+            turing_step: true,
+            ..self
+        }
+    }
+
+    /// The values of one plane of a tile, for comparing backends.
+    pub fn read_tile(&self, level: TileLevel, index: usize) -> Result<Vec<Complex32>> {
+        let engine = self.engine.as_ref().expect("the pipeline reserves first");
+        let pixels = engine.layout.tiles.pixels(level);
+        engine.buffers.tiles[level as usize].read(index * pixels, pixels)
+    }
+
+    fn engine(&mut self) -> &mut Engine {
+        self.engine.as_mut().expect("the pipeline reserves first")
+    }
+}
+
+impl Backend for CudaBackend {
+    fn preferences(&self) -> Preferences {
+        Preferences {
+            nodes: 24,
+            slots: 2,
+            chunk_samples: 64 << 20,
+            batch_items: ITEMS_PER_MULTIPROCESSOR * self.multiprocessors,
+            window_pixels: 32 << 20,
+            gather_rows: false,
+        }
+    }
+
+    fn device_memory(&self) -> Result<u64> {
+        Ok(self.device.free_memory()? + self.held)
+    }
+
+    fn footprint(&self, layout: &Layout, capacity: &Capacity) -> Footprint {
+        let mut footprint = Engine::footprint(layout, capacity, self.host_grid.is_none());
+        footprint.host += self
+            .host_grid
+            .as_ref()
+            .map_or(0, |grid| grid.footprint(layout));
+        footprint
+    }
+
+    fn reserve(&mut self, layout: &Arc<Layout>, capacity: &Capacity) -> Result<()> {
+        (self.engine, self.held) = (None, 0);
+        let variant = Variant::new(layout, self.device.capability(), self.turing_step);
+        let kernels = match self
+            .kernels
+            .take()
+            .filter(|kernels| kernels.variant == variant)
+        {
+            Some(kernels) => kernels,
+            None => Arc::new(Kernels::load(&self.device, variant)?),
+        };
+        self.kernels = Some(kernels.clone());
+        self.engine = Some(Engine::new(
+            &self.device,
+            kernels,
+            layout,
+            capacity,
+            self.host_grid.is_none(),
+        )?);
+        self.held = self.footprint(layout, capacity).device;
+        if let Some(grid) = &mut self.host_grid {
+            grid.reserve(layout);
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, direction: Direction) -> Result<()> {
+        self.finish(&mut Timings::default())?;
+        if let Some(grid) = &mut self.host_grid {
+            grid.clear();
+        } else if direction == Direction::Image {
+            let engine = self.engine();
+            engine.used_rows = 0;
+            engine
+                .buffers
+                .grid
+                .zero(&engine.streams.compute, engine.layout.grid_values())?;
+        }
+        Ok(())
+    }
+
+    fn write_samples(
+        &mut self,
+        slot: usize,
+        pieces: Pieces,
+        source: Source<Complex32>,
+    ) -> Result<()> {
+        self.engine().write_samples(slot, pieces, source)
+    }
+
+    fn read_samples(&mut self, slot: usize, pieces: Pieces, sink: Sink<Complex32>) -> Result<()> {
+        self.engine().read_samples(slot, pieces, sink)
+    }
+
+    fn load_chunk(&mut self, direction: Direction, slot: usize, chunk: &Chunk) -> Result<()> {
+        self.engine().load_chunk(direction, slot, chunk)
+    }
+
+    fn run_batch(
+        &mut self,
+        direction: Direction,
+        slot: usize,
+        chunk: &Chunk,
+        batch: &Batch,
+    ) -> Result<()> {
+        self.engine().run_batch(direction, slot, chunk, batch)
+    }
+
+    fn clear_tiles(&mut self, level: TileLevel, slots: &[u32]) -> Result<()> {
+        self.engine().clear_tiles(level, slots)
+    }
+
+    fn shift_tiles(&mut self, direction: Direction, batch: &ShiftBatch) -> Result<()> {
+        let engine = self.engine.as_mut().expect("the pipeline reserves first");
+        engine.shift_tiles(direction, batch, self.host_grid.as_deref())
+    }
+
+    fn grid_to_image(&mut self, plane: usize, scale: f32, sink: Sink<f32>) -> Result<()> {
+        let Some(grid) = &mut self.host_grid else {
+            return self.engine().grid_to_image(plane, scale, sink);
+        };
+        self.host_timings
+            .time(Stage::GridFft, || grid.grid_to_image(plane, scale, sink));
+        Ok(())
+    }
+
+    fn image_to_grid(&mut self, plane: usize, source: Source<f32>) -> Result<()> {
+        let Some(grid) = &mut self.host_grid else {
+            return self.engine().image_to_grid(plane, source);
+        };
+        self.host_timings
+            .time(Stage::GridFft, || grid.image_to_grid(plane, source));
+        Ok(())
+    }
+
+    fn finish(&mut self, timings: &mut Timings) -> Result<()> {
+        self.engine()
+            .streams
+            .synchronize("waiting for the kernels")?;
+        *timings += self.engine().timer.take()?;
+        *timings += std::mem::take(&mut self.host_timings);
+        Ok(())
+    }
+}
