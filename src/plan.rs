@@ -1,0 +1,218 @@
+//! The reusable plan, and the runs that are fed chunk after chunk.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ndarray::{ArrayView3, ArrayViewMut3};
+use wtile_core::layout::Layout;
+use wtile_core::memory::Capacity;
+use wtile_core::pipeline::{Imaging, Predicting};
+
+use crate::choice::{Choice, choose};
+use crate::host::Threads;
+use crate::{
+    Backend, Bytes, Complex32, Coordinates, Footprint, ImageGeometry, Mixing, Report, Result,
+    Settings, Visibilities, Workload,
+};
+
+/// An image's geometry and settings, made ready on a backend.
+///
+/// It keeps its kernels, FFT plans and buffers from call to call, so an imager makes one plan and
+/// uses it for every major cycle. It holds nothing of the data.
+///
+/// ```
+/// use wtile::ndarray::{Array3, array};
+/// use wtile::{Coordinates, ImageGeometry, Plan, Settings, Visibilities};
+///
+/// let uvw = array![[120.0, -40.0, 7.0], [-310.0, 95.0, -21.0]];
+/// let frequencies = array![1.40e9, 1.41e9];
+/// let coordinates = Coordinates::new(uvw.view(), frequencies.view());
+/// let mut plan = Plan::new(ImageGeometry::new(64, 64, 1e-4), &Settings::default())?;
+///
+/// let mut model = Array3::zeros(plan.image_shape());
+/// model[[0, 40, 20]] = 3.0;
+/// let mut data = Array3::zeros((2, 2, 1));
+/// plan.predict(&coordinates, model.view(), data.view_mut())?;
+///
+/// let mut dirty = Array3::zeros(plan.image_shape());
+/// plan.image(&coordinates, &Visibilities::new(data.view()), dirty.view_mut())?;
+/// assert!((dirty[[0, 40, 20]] - 3.0).abs() < 1e-3);
+/// # Ok::<(), wtile::Error>(())
+/// ```
+pub struct Plan {
+    choice: Choice,
+    threads: Threads,
+}
+
+impl Plan {
+    /// Chooses the backend and the sizes, and measures the A-terms' support. Buffers come with the
+    /// first run.
+    pub fn new(geometry: ImageGeometry, settings: &Settings) -> Result<Self> {
+        let threads = Threads::new(settings.threads)?;
+        let choice = threads.run(|| choose(geometry, settings))?;
+        Ok(Self { choice, threads })
+    }
+
+    /// Where it runs: never [`Backend::Auto`].
+    pub fn backend(&self) -> Backend {
+        self.choice.backend
+    }
+
+    /// The GPU's name, or why [`Backend::Auto`] chose the CPU. It is empty if the CPU was asked for.
+    pub fn backend_note(&self) -> &str {
+        &self.choice.note
+    }
+
+    /// The shape of its images and models: `[plane, y, x]`.
+    pub fn image_shape(&self) -> [usize; 3] {
+        self.choice.pipeline.layout().image_shape()
+    }
+
+    /// How it forms planes from correlations.
+    pub fn mixing(&self) -> &Mixing {
+        &self.choice.pipeline.layout().mixing
+    }
+
+    /// The support in cells that it allows the A-terms: as stated, or as measured.
+    pub fn aterm_support(&self) -> usize {
+        self.choice.pipeline.layout().subgrid.aterm_support
+    }
+
+    /// What a run on this workload would use, or why it would be refused. Nothing is allocated.
+    pub fn dry_run(&self, workload: &Workload) -> Result<DryRun> {
+        let (capacity, memory) = self
+            .threads
+            .run(|| self.choice.pipeline.dry_run(workload))?;
+        Ok(DryRun {
+            memory,
+            backend: self.backend(),
+            note: self.backend_note().to_owned(),
+            layout: self.choice.pipeline.layout().clone(),
+            capacity,
+        })
+    }
+
+    /// Makes the dirty image of these rows. With no usable sample it is zero.
+    pub fn image(
+        &mut self,
+        coordinates: &Coordinates,
+        visibilities: &Visibilities,
+        image: ArrayViewMut3<f32>,
+    ) -> Result<Report> {
+        self.threads
+            .run(|| self.choice.pipeline.image(coordinates, visibilities, image))
+    }
+
+    /// Predicts these rows from `model` into `output`, which is `[row, channel, correlation]`.
+    pub fn predict(
+        &mut self,
+        coordinates: &Coordinates,
+        model: ArrayView3<f32>,
+        output: ArrayViewMut3<Complex32>,
+    ) -> Result<Report> {
+        self.threads
+            .run(|| self.choice.pipeline.predict(coordinates, model, output))
+    }
+
+    /// Starts an image that is fed chunk after chunk. Its memory does not grow with the data.
+    pub fn imager(&mut self, workload: &Workload) -> Result<Imager<'_>> {
+        let pipeline = &mut self.choice.pipeline;
+        Ok(Imager {
+            run: self.threads.run(|| pipeline.start_imaging(workload))?,
+            threads: &self.threads,
+        })
+    }
+
+    /// Transforms `model`, so that rows can be predicted from it chunk after chunk.
+    pub fn predictor(
+        &mut self,
+        workload: &Workload,
+        model: ArrayView3<f32>,
+    ) -> Result<Predictor<'_>> {
+        let pipeline = &mut self.choice.pipeline;
+        Ok(Predictor {
+            run: self
+                .threads
+                .run(|| pipeline.start_predicting(workload, model))?,
+            threads: &self.threads,
+        })
+    }
+}
+
+/// An image in the making. Dropping it abandons the image and leaves the plan usable.
+///
+/// Chunks may differ in their frequencies. Chunks of tens of millions of samples run fastest.
+pub struct Imager<'a> {
+    run: Imaging<'a>,
+    threads: &'a Threads,
+}
+
+impl Imager<'_> {
+    /// Adds rows. A call that is refused for its input adds nothing, and the run can go on.
+    pub fn add(&mut self, coordinates: &Coordinates, visibilities: &Visibilities) -> Result<()> {
+        self.threads.run(|| self.run.add(coordinates, visibilities))
+    }
+
+    /// Writes the image, which is `[plane, y, x]`.
+    pub fn finish(self, image: ArrayViewMut3<f32>) -> Result<Report> {
+        self.threads.run(|| self.run.finish(image))
+    }
+}
+
+/// A model that rows are predicted from, chunk after chunk.
+pub struct Predictor<'a> {
+    run: Predicting<'a>,
+    threads: &'a Threads,
+}
+
+impl Predictor<'_> {
+    /// Predicts rows into `output`, which is `[row, channel, correlation]`.
+    pub fn predict(
+        &mut self,
+        coordinates: &Coordinates,
+        output: ArrayViewMut3<Complex32>,
+    ) -> Result<()> {
+        self.threads.run(|| self.run.predict(coordinates, output))
+    }
+
+    /// Ends the run, and gives its account.
+    pub fn finish(self) -> Result<Report> {
+        self.run.finish()
+    }
+}
+
+/// What a run would use. It prints as a short table.
+#[derive(Clone, Debug)]
+pub struct DryRun {
+    /// The most memory that the run would hold, besides the caller's arrays.
+    pub memory: Footprint,
+    backend: Backend,
+    note: String,
+    layout: Arc<Layout>,
+    capacity: Capacity,
+}
+
+impl fmt::Display for DryRun {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.note.as_str() {
+            "" => writeln!(out, "backend   {}", self.backend)?,
+            note => writeln!(out, "backend   {} ({note})", self.backend)?,
+        }
+        writeln!(out, "{}", self.layout)?;
+        let Capacity {
+            chunk_samples,
+            tiles: [leaves, branches],
+            ..
+        } = self.capacity;
+        writeln!(
+            out,
+            "buffers   chunks of {chunk_samples} samples, {leaves} leaves, {branches} branches"
+        )?;
+        write!(
+            out,
+            "memory    device {}, host {}",
+            Bytes(self.memory.device),
+            Bytes(self.memory.host)
+        )
+    }
+}
