@@ -29,6 +29,13 @@ macro_rules! on_every_backend {
 }
 
 mod accuracy;
+mod aterms;
+mod beam;
 mod case;
 mod direct;
+mod gains;
+mod lifecycle;
+mod memory;
 mod numerical;
+mod polarization;
+mod screens;

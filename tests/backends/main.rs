@@ -1,0 +1,6 @@
+//! Tests that reach below the public API, to watch a backend's steps or to make them fail.
+
+mod faults;
+mod spy;
+#[cfg(feature = "cuda")]
+mod twins;
