@@ -5,7 +5,7 @@ use std::fmt;
 /// An equatorial frame that a FITS header can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame {
-    /// J2000, and ICRS, which lies within 0.03 arcseconds of it.
+    /// J2000.
     J2000,
     /// B1950.
     B1950,
@@ -31,6 +31,28 @@ impl Direction {
             sin_dec * cos_centre - cos_dec * sin_centre * cos_ra,
             sin_dec * sin_centre + cos_dec * cos_centre * cos_ra,
         ]
+    }
+
+    /// Applies the frame bias of the IAU 2000 precession model, which is under 0.03 arcseconds.
+    pub(crate) fn icrs_to_j2000(self) -> Self {
+        const OBLIQUITY_DEGREES: f64 = 84_381.448 / 3600.0;
+        let pole_offset = -0.041_775 * OBLIQUITY_DEGREES.to_radians().sin();
+        let [alpha, xi, eta] = [-0.0146, pole_offset, -0.006_819_2]
+            .map(|arcseconds: f64| (arcseconds / 3600.0).to_radians());
+        let (x, y, z) = (
+            self.dec.cos() * self.ra.cos(),
+            self.dec.cos() * self.ra.sin(),
+            self.dec.sin(),
+        );
+        let [x, y, z] = [
+            x + alpha * y - xi * z,
+            y - alpha * x - eta * z,
+            z + xi * x + eta * y,
+        ];
+        Self {
+            ra: y.atan2(x),
+            dec: z.atan2(x.hypot(y)),
+        }
     }
 
     /// The angle to `other`, in radians.

@@ -1,8 +1,8 @@
 //! FITS images and screens.
 
-use ndarray::{Array2, Array6};
+use ndarray::{Array2, Array6, s};
 use wtile_io::fits::{
-    Beam, ImageFile, ImageHeader, LinearAxis, Screen, ScreenKind, SkyGrid, write_image,
+    Beam, ImageFile, ImageHeader, LinearAxis, Screen, ScreenFile, ScreenKind, SkyGrid, write_image,
 };
 use wtile_io::{Direction, Frame};
 
@@ -68,7 +68,7 @@ fn text_stays_text_in_a_header() {
         write_image(&path, &header(object), Array2::zeros((4, 5)).view()).unwrap();
         let file = ImageFile::open(&path).unwrap();
         assert_eq!(file.text("OBJECT"), Some(expected));
-        assert_eq!(file.number("CRVAL1"), Some(1f64.to_degrees()));
+        assert!((file.grid.centre.ra - 1.0).abs() < 1e-15);
     }
 }
 
@@ -104,10 +104,15 @@ fn screens_come_back_and_the_wrong_kind_is_refused() {
         };
         screen.write(&path).unwrap();
 
-        let read = Screen::read(&path, kind).unwrap();
+        let file = ScreenFile::open(&path, kind).unwrap();
+        assert_eq!(
+            file.planes(2, planes - 1, 4).unwrap(),
+            screen.values.slice(s![2, -1, 4, .., .., ..])
+        );
+        let read = file.read().unwrap();
         assert_eq!(Screen { grid: GRID, ..read }, screen);
         assert!(
-            Screen::read(&path, other)
+            ScreenFile::open(&path, other)
                 .unwrap_err()
                 .to_string()
                 .contains("its axes after RA and DEC")

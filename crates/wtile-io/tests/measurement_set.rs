@@ -8,7 +8,7 @@ use wtile_io::Direction;
 use wtile_io::casacore::{Cells, Column, Kind, Shape, Table};
 use wtile_io::layout::Antenna;
 use wtile_io::measurement_set::{
-    Block, MeasurementSet, ModelColumn, NewRows, NewSet, Row, RowReader, SetWriter, Window,
+    Block, MeasurementSet, ModelColumn, NewRows, NewSet, Row, RowReader, Samples, SetWriter, Window,
 };
 
 const ROWS: u64 = 12;
@@ -68,6 +68,12 @@ fn create(path: &Path, channels: [usize; 2]) -> MeasurementSet {
     set
 }
 
+fn samples(reader: &RowReader, block: &Block) -> Samples {
+    let mut samples = Samples::default();
+    reader.read_samples("DATA", block, &mut samples).unwrap();
+    samples
+}
+
 #[test]
 fn a_new_set_reads_back_in_any_part() {
     for channels in [[4, 4], [3, 4]] {
@@ -79,7 +85,7 @@ fn a_new_set_reads_back_in_any_part() {
             (ROWS, 2, "test")
         );
 
-        let mut reader = RowReader::open(&set).unwrap();
+        let reader = RowReader::open(&set).unwrap();
         assert_eq!(reader.rows(3..9).unwrap(), Vec::from_iter((3..9).map(row)));
         for channels in [0..4, 1..3] {
             let block = Block {
@@ -87,7 +93,7 @@ fn a_new_set_reads_back_in_any_part() {
                 rows: &[1, 3, 5, 11],
                 channels,
             };
-            let samples = reader.samples("DATA", &block).unwrap();
+            let samples = samples(&reader, &block);
             assert_eq!(samples.data.shape(), block.shape());
             for (at @ (row, channel, correlation), &value) in samples.data.indexed_iter() {
                 let (number, i) = (
@@ -128,13 +134,13 @@ fn weight_stands_in_for_undefined_spectra_and_flag_row_is_honoured() {
         .unwrap();
     table.close().unwrap();
 
-    let mut reader = RowReader::open(&set).unwrap();
+    let reader = RowReader::open(&set).unwrap();
     let block = Block {
         window: &set.windows[0],
         rows: &[6, 8, 10],
         channels: 0..3,
     };
-    let samples = reader.samples("DATA", &block).unwrap();
+    let samples = samples(&reader, &block);
     assert_eq!(
         samples.weights.slice(s![.., 2, 1]).to_vec(),
         [2.0, 7.0, 2.0]
@@ -213,11 +219,8 @@ fn threads_may_read_one_set_at_once() {
                         rows: &[number],
                         channels: 0..4,
                     };
-                    let mut reader = RowReader::open(set).unwrap();
-                    assert_eq!(
-                        reader.samples("DATA", &block).unwrap().data[[0, 0, 0]].re,
-                        number as f32
-                    );
+                    let reader = RowReader::open(set).unwrap();
+                    assert_eq!(samples(&reader, &block).data[[0, 0, 0]].re, number as f32);
                 }
             });
         }

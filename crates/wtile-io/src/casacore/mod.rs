@@ -410,17 +410,29 @@ fn checked(path: &Path, action: &str, bridge: impl FnOnce(Sink) -> bool) -> Resu
     if bridge(Sink::new(&mut messages)) {
         return Ok(());
     }
-    let message = Vec::from_iter(messages.concat().split_whitespace()).join(" ");
+    let mut message = Vec::from_iter(messages.concat().split_whitespace()).join(" ");
+    if message.contains("write error") {
+        // After a short write casacore quotes an errno that nothing has set.
+        message = format!(
+            "{}; is the disk full?",
+            message.trim_end_matches(": Success")
+        );
+    }
     let path = path.to_owned();
-    Err(if message.contains("DyscoStMan is not registered") {
-        Error::Dysco { path }
-    } else {
-        Error::Casacore {
-            path,
-            action: action.to_owned(),
-            message,
-        }
-    })
+    // casacore names the storage manager, or the library in which it looked for that.
+    Err(
+        if message.contains("DyscoStMan is not registered")
+            || message.contains("library dyscostman")
+        {
+            Error::Dysco { path }
+        } else {
+            Error::Casacore {
+                path,
+                action: action.to_owned(),
+                message,
+            }
+        },
+    )
 }
 
 /// The path as casacore wants it: absolute, and with no trailing slash.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use fitsio_pure::hdu::{Hdu, HduInfo};
 use fitsio_pure::header::Card;
 use fitsio_pure::image_writer::ImageWriter;
 use fitsio_pure::io::{AtomicFile, Durability};
@@ -30,7 +31,25 @@ pub struct SkyGrid {
     pub centre: Direction,
 }
 
+/// Headers round their numbers, so positions agree if they are this many pixels apart.
+const SAME_POSITION: f64 = 0.01;
+
 impl SkyGrid {
+    /// Whether its tangent point is `centre`, to within a header's rounding.
+    pub fn is_centred_on(&self, centre: Direction) -> bool {
+        self.centre.separation(centre) <= SAME_POSITION * self.pixel[0]
+    }
+
+    /// Whether both have the same pixels, to within a header's rounding.
+    pub fn has_pixels_of(&self, other: &Self) -> bool {
+        let corners =
+            |grid: &Self| [grid.cosines(0, 0), grid.cosines(grid.width, grid.height)].concat();
+        let mut pairs = corners(self).into_iter().zip(corners(other));
+        (self.width, self.height) == (other.width, other.height)
+            && self.is_centred_on(other.centre)
+            && pairs.all(|(own, other)| (own - other).abs() <= SAME_POSITION * self.pixel[0])
+    }
+
     /// The direction cosines (l, m) of a pixel.
     pub fn cosines(&self, x: usize, y: usize) -> [f64; 2] {
         [
@@ -61,6 +80,11 @@ impl LinearAxis {
         }
     }
 
+    /// The index of the value nearest to `value`. Halfway between two, it is the lower index.
+    pub fn nearest(self, value: f64) -> usize {
+        (((value - self.first) / self.step - 0.5).ceil() as usize).min(self.len - 1)
+    }
+
     /// All the values.
     pub fn values(self) -> impl Iterator<Item = f64> {
         (0..self.len).map(move |index| self.first + index as f64 * self.step)
@@ -75,6 +99,8 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn new(grid: &SkyGrid) -> Self {
+        // WSClean gives right ascensions between −180° and 180°.
+        let ra = grid.centre.ra.sin().atan2(grid.centre.ra.cos());
         let mut header = Self {
             cards: Vec::new(),
             lengths: Vec::new(),
@@ -82,7 +108,7 @@ impl Header {
         let x = (grid.width / 2 + 1) as f64 + grid.shift[0] / grid.pixel[0];
         let y = (grid.height / 2 + 1) as f64 - grid.shift[1] / grid.pixel[1];
         for (name, len, reference, value, step) in [
-            ("RA---SIN", grid.width, x, grid.centre.ra, -grid.pixel[0]),
+            ("RA---SIN", grid.width, x, ra, -grid.pixel[0]),
             ("DEC--SIN", grid.height, y, grid.centre.dec, grid.pixel[1]),
         ] {
             header.push_axis(
@@ -155,22 +181,37 @@ pub(super) struct Cube {
     /// The length of each axis, fastest first.
     pub lengths: Vec<usize>,
     cards: Vec<Card>,
+    /// The primary array, with only the cards that scale its values.
+    array: Hdu,
 }
 
 impl Cube {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let reader = at_primary_array(path)?;
-        let hdu = reader
-            .current()
-            .ok_or_else(|| Error::content(path, "it is empty"))?;
-        let lengths = fitsio_pure::image::image_dimensions(hdu).unwrap_or_default();
+        let file = File::open(path).map_err(Error::system(path))?;
+        let length = file.metadata().map_err(Error::system(path))?.len();
+        let mut array = match FitsReader::with_len(file, length).next_hdu() {
+            Ok(Some(hdu)) => hdu.clone(),
+            Ok(None) => return Err(Error::content(path, "not a whole FITS file")),
+            Err(error) => {
+                return Err(Error::content(
+                    path,
+                    format!("not a whole FITS file: {error}"),
+                ));
+            }
+        };
+        let lengths = fitsio_pure::image::image_dimensions(&array).unwrap_or_default();
         if lengths.len() < 2 || lengths.contains(&0) {
             return Err(Error::content(path, "its primary array holds no image"));
         }
+        let cards = array.cards.clone();
+        array
+            .cards
+            .retain(|card| ["BSCALE", "BZERO", "BLANK"].contains(&card.keyword_str()));
         Ok(Self {
             path: path.to_owned(),
             lengths,
-            cards: hdu.cards.clone(),
+            cards,
+            array,
         })
     }
 
@@ -281,37 +322,20 @@ impl Cube {
     pub(super) fn read_planes(&self, first: usize, count: usize) -> Result<Vec<f32>> {
         // The planes are presented to the decoder as a file of their own, so that a cube need
         // not fit in memory.
-        let reader = at_primary_array(&self.path)?;
-        let mut hdu = reader
-            .current()
-            .ok_or_else(|| self.problem("it is empty"))?
-            .clone();
+        let mut hdu = self.array.clone();
         let plane_bytes = hdu.data_len / self.lengths[2..].iter().product::<usize>();
         let mut bytes = vec![0; count * plane_bytes];
-        let mut file = reader.into_inner();
+        let mut file = File::open(&self.path).map_err(Error::system(&self.path))?;
         (file.seek(SeekFrom::Start(
             (hdu.data_start + first * plane_bytes) as u64,
         )))
         .and_then(|_| file.read_exact(&mut bytes))
         .map_err(Error::system(&self.path))?;
-        if let fitsio_pure::hdu::HduInfo::Primary { naxes, .. } = &mut hdu.info {
+        if let HduInfo::Primary { naxes, .. } = &mut hdu.info {
             *naxes = vec![self.lengths[0], self.lengths[1], count];
         }
         (hdu.data_start, hdu.data_len) = (0, bytes.len());
         fitsio_pure::image::read_image_physical_f32(&bytes, &hdu)
             .map_err(|error| self.problem(error))
-    }
-}
-
-fn at_primary_array(path: &Path) -> Result<FitsReader<File>> {
-    let file = File::open(path).map_err(Error::system(path))?;
-    let length = file.metadata().map_err(Error::system(path))?.len();
-    let mut reader = FitsReader::with_len(file, length);
-    match reader.next_hdu() {
-        Ok(_) => Ok(reader),
-        Err(error) => Err(Error::content(
-            path,
-            format!("not a whole FITS file: {error}"),
-        )),
     }
 }

@@ -6,4 +6,4 @@ mod screen;
 
 pub use cube::{LinearAxis, SkyGrid};
 pub use image::{Beam, ImageFile, ImageHeader, write_image};
-pub use screen::{Screen, ScreenKind};
+pub use screen::{Screen, ScreenFile, ScreenKind};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ndarray::Array6;
+use ndarray::{Array3, Array6};
 
 use super::cube::{Cube, Header, LinearAxis, SkyGrid};
 use crate::Result;
@@ -41,9 +41,26 @@ pub struct Screen {
     pub values: Array6<f32>,
 }
 
-impl Screen {
-    /// Reads a file that holds a screen of the given kind.
-    pub fn read(path: &Path, kind: ScreenKind) -> Result<Self> {
+/// A screen on disk, whose planes are read as they are needed.
+#[derive(Clone, Debug)]
+pub struct ScreenFile {
+    /// What the values mean.
+    pub kind: ScreenKind,
+    /// The pixels.
+    pub grid: SkyGrid,
+    /// The number of antennas. A single one serves all.
+    pub antennas: usize,
+    /// The frequency of each plane, in Hz.
+    pub frequencies: LinearAxis,
+    /// The time of each plane, in MJD seconds.
+    pub times: LinearAxis,
+    parts: usize,
+    cube: Cube,
+}
+
+impl ScreenFile {
+    /// Reads the header of a file that holds a screen of the given kind.
+    pub fn open(path: &Path, kind: ScreenKind) -> Result<Self> {
         let cube = Cube::open(path)?;
         let grid = cube.grid()?;
         let (expected, axes) = (kind.axes(), cube.lengths.len());
@@ -72,17 +89,49 @@ impl Screen {
             ScreenKind::Tec => 1,
             ScreenKind::Diagonal => 4,
         };
+        let antennas = cube.lengths[axes - 3];
+        Ok(Self {
+            kind,
+            grid,
+            antennas,
+            frequencies,
+            times,
+            parts,
+            cube,
+        })
+    }
+
+    /// The values of one antenna at one index of time and frequency, as [part, y, x].
+    pub fn planes(&self, time: usize, frequency: usize, antenna: usize) -> Result<Array3<f32>> {
+        let first =
+            ((time * self.frequencies.len + frequency) * self.antennas + antenna) * self.parts;
+        let values = self.cube.read_planes(first, self.parts)?;
+        Array3::from_shape_vec((self.parts, self.grid.height, self.grid.width), values)
+            .map_err(|error| self.cube.problem(error))
+    }
+
+    /// The whole screen.
+    pub fn read(&self) -> Result<Screen> {
+        let Self {
+            kind,
+            grid,
+            antennas,
+            frequencies,
+            times,
+            parts,
+            ref cube,
+        } = *self;
         let shape = (
             times.len,
             frequencies.len,
-            cube.lengths[axes - 3],
+            antennas,
             parts,
             grid.height,
             grid.width,
         );
         let values = cube.read_planes(0, cube.lengths[2..].iter().product())?;
         let values = Array6::from_shape_vec(shape, values).map_err(|error| cube.problem(error))?;
-        Ok(Self {
+        Ok(Screen {
             kind,
             grid,
             frequencies,
@@ -90,7 +139,9 @@ impl Screen {
             values,
         })
     }
+}
 
+impl Screen {
     /// Writes the screen. The file takes its name only once it is whole.
     pub fn write(&self, path: &Path) -> Result<()> {
         let (_, _, antennas, parts, _, _) = self.values.dim();

@@ -26,11 +26,12 @@ pub struct Field {
 }
 
 impl Field {
-    /// The frame of the centre, if it is an equatorial one.
-    pub fn frame(&self) -> Option<Frame> {
+    /// The centre in a frame that a FITS header can name, if it is in an equatorial one.
+    pub fn equatorial_centre(&self) -> Option<(Frame, Direction)> {
         match self.frame_name.to_ascii_uppercase().as_str() {
-            "J2000" | "ICRS" => Some(Frame::J2000),
-            "B1950" | "B1950_VLA" => Some(Frame::B1950),
+            "J2000" => Some((Frame::J2000, self.centre)),
+            "ICRS" => Some((Frame::J2000, self.centre.icrs_to_j2000())),
+            "B1950" | "B1950_VLA" => Some((Frame::B1950, self.centre)),
             _ => None,
         }
     }

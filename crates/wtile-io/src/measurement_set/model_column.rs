@@ -21,7 +21,7 @@ impl ModelColumn {
     /// Opens the column `name`. If the set lacks it, it is created, with zeros in every row.
     pub fn open(set: &MeasurementSet, name: &str) -> Result<Self> {
         let mut table = Table::open_writable(&set.path)?;
-        let is_new = !set.has_data_column(name);
+        let is_new = !table.complex_columns()?.iter().any(|column| column == name);
         if is_new && table.columns()?.iter().any(|column| column == name) {
             table.close()?;
             return Err(Error::content(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array3, ArrayView3};
+use ndarray::{Array3, Axis};
 use num_complex::Complex32;
 
 use super::{MeasurementSet, Window};
@@ -59,37 +59,30 @@ impl Block<'_> {
     }
 }
 
-/// The samples of a block, each as [row, channel, correlation] in standard layout.
-#[derive(Clone, Copy, Debug)]
-pub struct Samples<'a> {
+/// The samples of a block, each as [row, channel, correlation] in standard layout. Reading into
+/// one that was used before reuses its memory.
+#[derive(Clone, Debug, Default)]
+pub struct Samples {
     /// The visibilities.
-    pub data: ArrayView3<'a, Complex32>,
+    pub data: Array3<Complex32>,
     /// WEIGHT_SPECTRUM in the rows that define it, else WEIGHT. Where no row of the block does,
     /// the channel axis has length one.
-    pub weights: ArrayView3<'a, f32>,
+    pub weights: Array3<f32>,
     /// FLAG, and every sample of a row with FLAG_ROW.
-    pub flags: ArrayView3<'a, bool>,
+    pub flags: Array3<bool>,
 }
 
-/// Reads a set's main table, through buffers that it reuses.
+/// Reads a set's main table.
 pub struct RowReader<'a> {
     set: &'a MeasurementSet,
     table: Table,
-    data: Array3<Complex32>,
-    weights: Array3<f32>,
-    flags: Array3<bool>,
 }
 
 impl<'a> RowReader<'a> {
     /// Opens the main table for reading.
     pub fn open(set: &'a MeasurementSet) -> Result<Self> {
-        Ok(Self {
-            set,
-            table: Table::open(&set.path)?,
-            data: Array3::default([0; 3]),
-            weights: Array3::default([0; 3]),
-            flags: Array3::default([0; 3]),
-        })
+        let table = Table::open(&set.path)?;
+        Ok(Self { set, table })
     }
 
     /// Describes a range of rows.
@@ -131,44 +124,34 @@ impl<'a> RowReader<'a> {
     }
 
     /// Reads the flags of a block, as [row, channel, correlation], with FLAG_ROW applied.
-    pub fn flags(&mut self, block: &Block) -> Result<ArrayView3<'_, bool>> {
+    pub fn read_flags(&self, block: &Block, flags: &mut Array3<bool>) -> Result<()> {
         let shape = block.shape();
-        read_reusing(
-            &self.table,
-            block.cells("FLAG", &shape),
-            shape,
-            &mut self.flags,
-        )?;
+        read_reusing(&self.table, block.cells("FLAG", &shape), shape, flags)?;
         let flagged_rows = self
             .table
             .read::<bool>(Cells::whole("FLAG_ROW", block.rows, &[]))?;
-        for (mut flags, flagged) in self.flags.outer_iter_mut().zip(flagged_rows) {
+        for (mut flags, flagged) in flags.outer_iter_mut().zip(flagged_rows) {
             if flagged {
                 flags.fill(true);
             }
         }
-        Ok(self.flags.view())
+        Ok(())
     }
 
     /// Reads the visibilities in `column` with their weights and flags.
-    pub fn samples(&mut self, column: &str, block: &Block) -> Result<Samples<'_>> {
+    pub fn read_samples(&self, column: &str, block: &Block, samples: &mut Samples) -> Result<()> {
         let shape = block.shape();
         read_reusing(
             &self.table,
             block.cells(column, &shape),
             shape,
-            &mut self.data,
+            &mut samples.data,
         )?;
-        self.read_weights(block)?;
-        self.flags(block)?;
-        Ok(Samples {
-            data: self.data.view(),
-            weights: self.weights.view(),
-            flags: self.flags.view(),
-        })
+        self.read_weights(block, &mut samples.weights)?;
+        self.read_flags(block, &mut samples.flags)
     }
 
-    fn read_weights(&mut self, block: &Block) -> Result<()> {
+    fn read_weights(&self, block: &Block, weights: &mut Array3<f32>) -> Result<()> {
         let shape @ [rows, _, correlations] = block.shape();
         let spectrum = block.cells("WEIGHT_SPECTRUM", &shape);
         let mut defined = Vec::new();
@@ -177,25 +160,20 @@ impl<'a> RowReader<'a> {
             defined.extend((0..rows).filter(|&row| shapes[row] == block.window.shape()));
         }
         if defined.len() == rows {
-            return read_reusing(&self.table, spectrum, shape, &mut self.weights);
+            return read_reusing(&self.table, spectrum, shape, weights);
         }
 
         let by_row = Cells::whole("WEIGHT", block.rows, &shape[2..]);
-        read_reusing(
-            &self.table,
-            by_row,
-            [rows, 1, correlations],
-            &mut self.weights,
-        )?;
+        read_reusing(&self.table, by_row, [rows, 1, correlations], weights)?;
         if !defined.is_empty() {
-            self.weights = Array3::from_shape_fn(shape, |(row, _, c)| self.weights[[row, 0, c]]);
+            *weights = Array3::from_shape_fn(shape, |(row, _, c)| weights[[row, 0, c]]);
         }
         for row in defined {
             let values = self.table.read(Cells {
                 rows: &block.rows[row..=row],
                 ..spectrum
             })?;
-            let mut weights = self.weights.index_axis_mut(ndarray::Axis(0), row);
+            let mut weights = weights.index_axis_mut(Axis(0), row);
             weights
                 .iter_mut()
                 .zip(values)
