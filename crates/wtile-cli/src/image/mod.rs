@@ -1,0 +1,157 @@
+//! `wtile image`: from Measurement Sets to FITS images, one output channel after another.
+
+mod args;
+mod beam_fit;
+mod defaults;
+mod passes;
+mod preview;
+mod products;
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use wtile::ImageGeometry;
+use wtile::weighting::Weighting;
+use wtile_io::fits::SkyGrid;
+
+use crate::bands::{Band, divide};
+use crate::gridder::{Gridder, geometry};
+use crate::selection::Observation;
+use crate::stream::{Format, Request, mixing};
+use crate::summary::{Summary, timed};
+use crate::units::{ARCSECOND, show_angle};
+pub use args::{Args, join_robustness};
+use passes::Job;
+use products::{Images, Products};
+
+pub fn run(args: &Args) -> Result<Summary> {
+    let start = Instant::now();
+    let mut summary = Summary::default();
+    let weighting = args.weighting.settings()?;
+    check_before_reading(args, &weighting)?;
+
+    let observation = &timed(&mut summary.seconds.reading, || args.selection.open())?;
+    let polarizations = &args.pol.0[..];
+    observation.check_windows(|window| mixing(window, polarizations))?;
+    let column = args.data_column(observation)?;
+    summary.column = column.to_owned();
+    let whole = Band::new(observation, |_| true);
+    let bands = divide(observation, &whole, args.channels_out.get())?;
+    let grid = choose_grid(
+        args,
+        observation,
+        &whole,
+        weighting.max_uv,
+        &mut summary.notes,
+    )?;
+    let screens = args.gridder.screens(observation)?;
+    let screens = screens.as_ref();
+
+    let held = image_bytes(args, &weighting, geometry(&grid))?;
+    let gridder = Gridder::new(&args.gridder, observation, grid, held)?;
+    let correlations = screens
+        .and_then(|screens| screens.correlations.as_ref())
+        .map_or(0, Vec::len);
+    let format = Format {
+        planes: polarizations.len(),
+        correlations,
+        weighted: true,
+    };
+    let request = Request {
+        observation,
+        column,
+        polarizations,
+        format,
+    };
+    let job = Job {
+        args,
+        request,
+        grid,
+        weighting,
+        gridder,
+        screens,
+    };
+
+    let mut products = Products::new(args, observation, grid);
+    job.image_bands(&whole, &bands, &mut summary, |index, images, summary| {
+        products.add(index, &bands[index], images, summary)
+    })?;
+    if !args.gridder.dry_run {
+        ensure!(
+            products.has_weight(),
+            "no sample can be imaged: {}. {}",
+            summary.samples.reasons().join(", "),
+            observation.sets[0].fields_with_rows()
+        );
+        products.finish(&whole, &mut summary)?;
+    }
+    summary.seconds.total = start.elapsed().as_secs_f64();
+    Ok(summary)
+}
+
+/// Refuses at once what no data could make right.
+fn check_before_reading(args: &Args, weighting: &Weighting) -> Result<()> {
+    let [width, height] = args.size().unwrap_or([1, 1]);
+    let geometry = ImageGeometry::new(width, height, args.scale.unwrap_or(ARCSECOND));
+    geometry.check()?;
+    args.gridder
+        .budget(image_bytes(args, weighting, geometry)?)?;
+
+    let folder = Path::new(".")
+        .join(format!("{}-", args.name))
+        .with_file_name("");
+    let trial = (!args.gridder.dry_run)
+        .then(|| tempfile::tempfile_in(&folder))
+        .transpose();
+    trial
+        .map(drop)
+        .with_context(|| format!("--name {}: cannot write in {}", args.name, folder.display()))
+}
+
+/// The memory of the images and the weight grid.
+fn image_bytes(args: &Args, weighting: &Weighting, geometry: ImageGeometry) -> Result<u64> {
+    let size = [geometry.width, geometry.height];
+    let planes = Images::planes_held(args);
+    Ok((planes * size[0] * size[1] * size_of::<f32>()) as u64
+        + weighting.memory(size, geometry.pixel_size)?)
+}
+
+fn choose_grid(
+    args: &Args,
+    observation: &Observation,
+    whole: &Band,
+    max_uv: f64,
+    notes: &mut Vec<String>,
+) -> Result<SkyGrid> {
+    let [.., longest] = whole.reach(observation);
+    let pixel = args
+        .scale
+        .map_or_else(|| defaults::pixel(longest.min(max_uv), args.size()), Ok)?;
+    let [width, height] = args.size().unwrap_or_else(|| {
+        [defaults::size(observation, whole.frequencies(observation)[0], pixel); 2]
+    });
+    if args.scale.is_none() {
+        notes.push(format!(
+            "chose --scale {} for baselines up to {:.0} wavelengths",
+            show_angle(pixel),
+            longest.min(max_uv)
+        ));
+    }
+    if args.size().is_none() {
+        notes.push(format!(
+            "chose --size {width} {height}, which spans {:.3}°",
+            (width as f64 * pixel).to_degrees()
+        ));
+    }
+    let centre = observation.centre;
+    let grid = SkyGrid {
+        width,
+        height,
+        pixel: [pixel; 2],
+        shift: args.shift(centre)?,
+        centre,
+    };
+    geometry(&grid).check()?;
+    Ok(grid)
+}

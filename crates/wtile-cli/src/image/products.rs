@@ -1,0 +1,292 @@
+//! The files of a run: their names and headers, and the mean over the output channels.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use ndarray::{Array3, Axis, Zip};
+use wtile::Report;
+use wtile::aterm::{AverageBeam, Blanking};
+use wtile_io::fits::{Beam, ImageHeader, SkyGrid, write_image};
+
+use super::Args;
+use super::beam_fit::fit_beam;
+use super::preview::write_preview;
+use crate::bands::Band;
+use crate::polarization::fits_code;
+use crate::selection::Observation;
+use crate::summary::{Summary, timed};
+
+const FLUX_UNIT: &str = "JY/BEAM";
+
+/// Planes as [plane, y, x], each with the sum of its weights.
+pub struct Weighted {
+    pixels: Array3<f32>,
+    weights: Vec<f64>,
+}
+
+impl Weighted {
+    pub fn new(pixels: Array3<f32>, report: &Report) -> Self {
+        Self {
+            pixels,
+            weights: report
+                .samples
+                .iter()
+                .map(|plane| plane.weight_sum)
+                .collect(),
+        }
+    }
+
+    fn zeros(planes: usize, grid: &SkyGrid) -> Self {
+        Self {
+            pixels: Array3::zeros((planes, grid.height, grid.width)),
+            weights: vec![0.0; planes],
+        }
+    }
+
+    /// Becomes the weighted mean of itself and `other`.
+    fn merge(&mut self, other: &Self) {
+        let planes = self.pixels.outer_iter_mut().zip(other.pixels.outer_iter());
+        for ((mean, plane), (total, &weight)) in
+            planes.zip(self.weights.iter_mut().zip(&other.weights))
+        {
+            *total += weight;
+            let share = if weight > 0.0 {
+                (weight / *total) as f32
+            } else {
+                0.0
+            };
+            Zip::from(mean)
+                .and(plane)
+                .par_for_each(|mean, &value| *mean += share * (value - *mean));
+        }
+    }
+}
+
+/// What one band gives.
+pub struct Images {
+    pub dirty: Weighted,
+    pub psf: Option<Weighted>,
+    pub beam: Option<AverageBeam>,
+}
+
+impl Images {
+    /// The planes that a run holds at one time.
+    pub fn planes_held(args: &Args) -> usize {
+        let one_band = args.pol.0.len() + usize::from(args.make_psf);
+        let for_beams = if args.gridder.aterm_config.is_some() {
+            args.pol.0.len()
+        } else {
+            0
+        };
+        for_beams
+            + if args.channels_out.get() > 1 {
+                2 * one_band
+            } else {
+                one_band
+            }
+    }
+
+    fn has_weight(&self) -> bool {
+        self.dirty.weights.iter().any(|&weight| weight > 0.0)
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.dirty.merge(&other.dirty);
+        if let (Some(psf), Some(other)) = (&mut self.psf, &other.psf) {
+            psf.merge(other);
+        }
+        if let (Some(beam), Some(mut other)) = (&mut self.beam, other.beam) {
+            let order = beam.order().max(other.order());
+            let others = other.sums_mut(order).into_iter().flatten();
+            beam.sums_mut(order)
+                .into_iter()
+                .flatten()
+                .zip(others)
+                .for_each(|(sum, other)| *sum += *other);
+        }
+    }
+}
+
+pub struct Products<'a> {
+    args: &'a Args,
+    observation: &'a Observation,
+    grid: SkyGrid,
+    /// The mean of the bands so far, if any had weight.
+    mean: Option<Images>,
+    /// Bands with no weight. They are written last, so that a run with no data writes nothing.
+    empty: Vec<(String, Range<f64>, Option<AverageBeam>)>,
+}
+
+impl<'a> Products<'a> {
+    pub fn new(args: &'a Args, observation: &'a Observation, grid: SkyGrid) -> Self {
+        Self {
+            args,
+            observation,
+            grid,
+            mean: None,
+            empty: Vec::new(),
+        }
+    }
+
+    fn has_channels(&self) -> bool {
+        self.args.channels_out.get() > 1
+    }
+
+    pub fn has_weight(&self) -> bool {
+        self.mean.is_some()
+    }
+
+    /// Writes one band's files, unless it is the only band.
+    pub fn add(
+        &mut self,
+        index: usize,
+        band: &Band,
+        images: Images,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let label = format!("-{index:04}");
+        if !images.has_weight() {
+            self.empty.push((label, band.edges.clone(), images.beam));
+            return Ok(());
+        }
+        if self.has_channels() {
+            self.write(&label, &band.edges, &images, false, summary)?;
+        }
+        match &mut self.mean {
+            Some(mean) => mean.merge(images),
+            None => self.mean = Some(images),
+        }
+        Ok(())
+    }
+
+    /// Writes the files of the whole band, and those of the bands that had no weight.
+    pub fn finish(self, whole: &Band, summary: &mut Summary) -> Result<()> {
+        if let Some(mean) = &self.mean {
+            self.write(
+                if self.has_channels() { "-MFS" } else { "" },
+                &whole.edges,
+                mean,
+                self.args.preview,
+                summary,
+            )?;
+        }
+        for (label, edges, beam) in &self.empty {
+            let zeros = |planes| Weighted::zeros(planes, &self.grid);
+            let images = Images {
+                dirty: zeros(self.args.pol.0.len()),
+                psf: self.args.make_psf.then(|| zeros(1)),
+                beam: beam.clone(),
+            };
+            self.write(label, edges, &images, false, summary)?;
+        }
+        Ok(())
+    }
+
+    fn write(
+        &self,
+        label: &str,
+        edges: &Range<f64>,
+        images: &Images,
+        preview: bool,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let Summary {
+            seconds,
+            written,
+            notes,
+            ..
+        } = summary;
+        let name = format!("{}{label}", self.args.name);
+        timed(&mut seconds.writing, || {
+            let mut header = self.header(edges);
+            if let Some(psf) = &images.psf {
+                let (path, pixels) = (
+                    PathBuf::from(format!("{name}-psf.fits")),
+                    psf.pixels.index_axis(Axis(0), 0),
+                );
+                match fit_beam(pixels, self.grid.pixel) {
+                    Some(beam) => header.beam = beam,
+                    None => notes.push(format!(
+                        "{} has no main lobe to fit, so BMAJ is zero",
+                        path.display()
+                    )),
+                }
+                write_image(
+                    &path,
+                    &ImageHeader {
+                        weight: psf.weights[0],
+                        ..header.clone()
+                    },
+                    pixels,
+                )?;
+                written.push(path);
+            }
+
+            let Weighted {
+                pixels: dirty,
+                weights,
+            } = &images.dirty;
+            let polarizations = &self.args.pol.0;
+            let path = |plane: usize, ending: &str| match polarizations.len() {
+                1 => PathBuf::from(format!("{name}-{ending}")),
+                _ => PathBuf::from(format!("{name}-{}-{ending}", polarizations[plane])),
+            };
+            let mut write = |ending: &str, unit: &'static str, planes: &Array3<f32>| {
+                for (plane, pixels) in planes.outer_iter().enumerate() {
+                    (header.stokes, header.weight, header.unit) =
+                        (fits_code(polarizations[plane]), weights[plane], unit);
+                    write_image(&path(plane, ending), &header, pixels)?;
+                    written.push(path(plane, ending));
+                }
+                anyhow::Ok(())
+            };
+            write("dirty.fits", FLUX_UNIT, dirty)?;
+            if let Some(beam) = &images.beam {
+                let mut planes = dirty.clone();
+                beam.correct(
+                    planes.view_mut(),
+                    Blanking {
+                        value: f32::NAN,
+                        ..Blanking::default()
+                    },
+                )?;
+                write("dirty-pb.fits", FLUX_UNIT, &planes)?;
+                beam.power(planes.view_mut())?;
+                write("beam.fits", "", &planes)?;
+            }
+
+            for (plane, pixels) in dirty.outer_iter().enumerate() {
+                if weights[plane] == 0.0 {
+                    notes.push(format!(
+                        "{} has no samples, so it is zero and has weight zero",
+                        path(plane, "dirty.fits").display()
+                    ));
+                }
+                if preview {
+                    write_preview(&path(plane, "dirty.png"), pixels)?;
+                    written.push(path(plane, "dirty.png"));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn header(&self, edges: &Range<f64>) -> ImageHeader {
+        let first = &self.observation.sets[0].set;
+        ImageHeader {
+            grid: self.grid,
+            frame: self.observation.frame,
+            frequency: edges.start.midpoint(edges.end),
+            bandwidth: edges.end - edges.start,
+            stokes: fits_code(self.args.pol.0[0]),
+            unit: FLUX_UNIT,
+            beam: Beam::default(),
+            weight: 0.0,
+            start_time: self.observation.times()[0],
+            telescope: first.telescope.clone(),
+            observer: first.observer.clone(),
+            object: self.observation.object.clone(),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The `wtile` command. Each subcommand turns its arguments into checked settings, and runs them.
+
+mod aterms;
+mod bands;
+mod demo;
+mod devices;
+mod gridder;
+mod image;
+mod info;
+mod polarization;
+mod predict;
+mod progress;
+mod selection;
+mod simulate;
+mod stream;
+mod summary;
+mod units;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Radio-interferometer imaging and prediction, on a GPU or the CPU
+#[derive(Debug, Parser)]
+#[command(name = "wtile", version)]
+enum Command {
+    /// Make dirty images from Measurement Sets
+    Image(image::Args),
+    /// Write the visibilities of a model image to a column of Measurement Sets
+    Predict(predict::Args),
+    /// Write a Measurement Set of point sources
+    Simulate(simulate::Args),
+    /// List the fields, windows, columns and flags of Measurement Sets
+    Info(info::Args),
+    /// List the GPUs, or say why there are none
+    Devices,
+    /// Simulate and image five sources, and compare their fluxes
+    Demo(demo::Args),
+}
+
+fn run() -> Result<()> {
+    let text = match Command::parse_from(image::join_robustness(std::env::args_os().collect())) {
+        Command::Image(args) => image::run(&args)?.text(args.gridder.json),
+        Command::Predict(args) => predict::run(&args)?.text(args.gridder.json),
+        Command::Simulate(args) => simulate::run(&args)?,
+        Command::Info(args) => info::run(&args)?,
+        Command::Devices => devices::run(),
+        Command::Demo(args) => demo::run(&args)?,
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        // A reader such as `head` may stop early.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("wtile: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The account that `image` and `predict` close with.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+/// Why a sample was left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Skip {
+    Autocorrelation,
+    ZeroUvw,
+    Flagged,
+    NotFinite,
+    OutsideUvGrid,
+    UvCut,
+    BadAterm,
+}
+
+impl Skip {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Autocorrelation => "in autocorrelations",
+            Self::ZeroUvw => "with a uvw of zero",
+            Self::Flagged => "flagged or of weight zero",
+            Self::NotFinite => "not finite",
+            Self::OutsideUvGrid => "outside the uv grid (a smaller --scale takes them in)",
+            Self::UvCut => "cut or tapered away",
+            Self::BadAterm => "with an A-term that is not finite",
+        }
+    }
+}
+
+/// Samples, each one row and channel, as the first polarisation sees them.
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub selected: u64,
+    skipped: BTreeMap<Skip, u64>,
+}
+
+impl Counts {
+    pub fn skip(&mut self, reason: Skip, samples: u64) {
+        if samples > 0 {
+            *self.skipped.entry(reason).or_default() += samples;
+        }
+    }
+
+    pub fn used(&self) -> u64 {
+        self.selected.saturating_sub(self.skipped.values().sum())
+    }
+
+    /// A phrase for each reason.
+    pub fn reasons(&self) -> Vec<String> {
+        self.skipped
+            .iter()
+            .map(|(reason, samples)| format!("{samples} {}", reason.words()))
+            .collect()
+    }
+}
+
+impl AddAssign<&Counts> for Counts {
+    fn add_assign(&mut self, other: &Counts) {
+        self.selected += other.selected;
+        other
+            .skipped
+            .iter()
+            .for_each(|(&reason, &samples)| self.skip(reason, samples));
+    }
+}
+
+impl Serialize for Counts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Counts", 3)?;
+        fields.serialize_field("selected", &self.selected)?;
+        fields.serialize_field("used", &self.used())?;
+        fields.serialize_field("skipped", &self.skipped)?;
+        fields.end()
+    }
+}
+
+/// File work overlaps the other stages, so they can add up to more than the total.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct Seconds {
+    pub reading: f64,
+    pub weighting: f64,
+    pub gridding: f64,
+    pub writing: f64,
+    pub total: f64,
+}
+
+/// Runs `work`, and adds the time that it took to `seconds`.
+pub fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    *seconds += start.elapsed().as_secs_f64();
+    result
+}
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Summary {
+    pub backend: &'static str,
+    /// The GPU's name, or why there is none.
+    pub backend_note: String,
+    pub size: [usize; 2],
+    pub scale_arcsec: f64,
+    pub column: String,
+    pub samples: Counts,
+    /// The most times that any sample was read.
+    pub reads: u32,
+    pub seconds: Seconds,
+    pub notes: Vec<String>,
+    #[serde(serialize_with = "lossy_paths")]
+    pub written: Vec<PathBuf>,
+    /// Only in a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+}
+
+fn lossy_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
+impl Summary {
+    pub fn backend_text(&self) -> String {
+        match self.backend_note.as_str() {
+            "" => self.backend.into(),
+            note => format!("{} ({note})", self.backend),
+        }
+    }
+
+    pub fn text(&self, json: bool) -> String {
+        if json {
+            return serde_json::to_string_pretty(self).expect("a summary is plain data") + "\n";
+        }
+        let mut lines = Vec::from_iter(self.notes.iter().map(|note| format!("note      {note}")));
+        if let Some(plan) = &self.plan {
+            lines.push(plan.clone());
+        } else {
+            let Seconds {
+                reading,
+                weighting,
+                gridding,
+                writing,
+                total,
+            } = self.seconds;
+            lines.push(format!("backend   {}", self.backend_text()));
+            lines.push(format!(
+                "samples   {} used of {}, column {}",
+                self.samples.used(),
+                self.samples.selected,
+                self.column
+            ));
+            lines.extend(
+                self.samples
+                    .reasons()
+                    .iter()
+                    .map(|reason| format!("skipped   {reason}")),
+            );
+            lines.push(format!(
+                "time      {total:.2} s: reading {reading:.2}, weighting {weighting:.2}, gridding {gridding:.2}, writing {writing:.2}"
+            ));
+            lines.extend(
+                self.written
+                    .iter()
+                    .map(|path| format!("wrote     {}", path.display())),
+            );
+        }
+        lines.join("\n") + "\n"
+    }
+}
