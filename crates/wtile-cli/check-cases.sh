@@ -14,11 +14,13 @@ if [ $# -lt 2 ]; then
   exit 2
 elif [ "$1" = pack ]; then
   mkdir -p "$2"
-  built=$(cargo test --release --manifest-path "$here/Cargo.toml" --test command --no-run --message-format json |
+  built=$(cargo build --release --manifest-path "$here/Cargo.toml" -p wtile-cli -p wtile-io \
+    --bin wtile --test command --example read_columns --message-format json-render-diagnostics |
     grep -o '"executable":"[^"]*"' | cut -d'"' -f4)
   strip -o "$2/wtile" "$(grep '/wtile$' <<<"$built")"
+  strip -o "$2/read_columns" "$(grep '/read_columns$' <<<"$built")"
   strip -o "$2/command-tests" "$(grep '/command-[0-9a-f]*$' <<<"$built")"
-  cp "$0" "$2/"
+  cp "$here/check-cases.sh" "$here/benchmark.sh" "$2/"
 else
   WTILE_DATA=$(cd "$2" && pwd)
   export WTILE_DATA WTILE_BINARY=$here/wtile WTILE_TEST_BACKEND=$1

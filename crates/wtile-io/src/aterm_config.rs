@@ -23,13 +23,23 @@ pub struct Term {
 
 /// Reads the terms in the order listed. Later ones multiply on the left.
 ///
-/// A relative file name is looked up in the working folder, as WSClean does, and then beside the
-/// configuration file.
+/// A relative file name is looked up in the working folder, as WSClean does, and beside the
+/// configuration file. It is an error if those are two files.
 pub fn read_aterm_config(path: &Path) -> Result<Vec<Term>> {
     let mut terms = parse(&read_text(path)?).map_err(|problem| Error::content(path, problem))?;
     for image in terms.iter_mut().flat_map(|term| &mut term.images) {
-        if !image.exists() {
-            *image = path.with_file_name("").join(&image);
+        let beside = path.with_file_name("").join(&image);
+        match (image.canonicalize(), beside.canonicalize()) {
+            (Ok(here), Ok(there)) if here != there => {
+                let problem = format!(
+                    "both {} and {} exist; write the full path",
+                    here.display(),
+                    there.display()
+                );
+                return Err(Error::content(path, problem));
+            }
+            (Ok(_), _) => {}
+            (Err(_), _) => *image = beside,
         }
     }
     Ok(terms)

@@ -7,7 +7,11 @@ use crate::{Error, Result};
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).map_err(Error::system(path))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(encoding_rs::UTF_8
+        .decode(&bytes)
+        .0
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 /// Writes a small file, which takes its name only once it is whole.

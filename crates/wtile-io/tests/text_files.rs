@@ -12,10 +12,11 @@ fn read<T>(reader: fn(&Path) -> wtile_io::Result<T>, bytes: impl AsRef<[u8]>) ->
     reader(file.path()).map_err(|error| error.to_string())
 }
 
-fn as_windows_saves(text: &str) -> [Vec<u8>; 2] {
+fn as_other_systems_save(text: &str) -> [Vec<u8>; 3] {
+    let old_mac = text.replace('\n', "\r").into_bytes();
     let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    [text.into_bytes(), utf16]
+    [text.into_bytes(), utf16, old_mac]
 }
 
 #[test]
@@ -38,7 +39,7 @@ fn f11_layouts_from_spreadsheets_equal_the_clean_one() {
     ] {
         assert_eq!(read(read_layout, text), expected, "{text}");
     }
-    for bytes in as_windows_saves(clean) {
+    for bytes in as_other_systems_save(clean) {
         assert_eq!(read(read_layout, bytes), expected);
     }
 }
@@ -82,7 +83,7 @@ fn f11_configurations_from_windows_equal_the_clean_one() {
                  ionosphere.window = raised_hann\ndiagonal.images=/gains.fits\nbeam.differential = true";
     assert_eq!(read(read_aterm_config, clean), expected);
     assert_eq!(read(read_aterm_config, typed), expected);
-    for bytes in as_windows_saves(clean) {
+    for bytes in as_other_systems_save(clean) {
         assert_eq!(read(read_aterm_config, bytes), expected);
     }
 }

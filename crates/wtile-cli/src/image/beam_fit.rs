@@ -12,6 +12,8 @@ use wtile_io::fits::Beam;
 
 /// The fit sees this many half-power widths each way, beyond which the model is zero.
 const BOX_WIDTHS: f64 = 3.0;
+/// A beam of more pixels across than this is fitted on a sparser grid.
+const POINTS_ACROSS: f64 = 16.0;
 /// A main lobe of more pixels than this is a fringe or a plateau, not a beam.
 const MAX_LOBE_PIXELS: usize = 1 << 16;
 const MAX_ITERATIONS: usize = 100;
@@ -29,10 +31,11 @@ pub fn fit_beam(psf: ArrayView2<f32>, pixel: [f64; 2]) -> Option<Beam> {
     let mut form = main_lobe(at)?;
     // A wide pedestal moves the fit far from its start, and then the box must follow.
     for _ in 0..2 {
-        let reach = BOX_WIDTHS * beam(form, [1.0; 2])?.major;
+        let Beam { major, minor, .. } = beam(form, [1.0; 2])?;
+        let stride = (minor / POINTS_ACROSS).ceil() as isize;
         let span = |len: usize| {
-            let reach = (reach.ceil() as isize).min(len as isize / 2);
-            -reach..=reach
+            let steps = ((BOX_WIDTHS * major).ceil() as isize).min(len as isize / 2) / stride;
+            (-steps..=steps).map(move |step| step * stride)
         };
         let points: Vec<_> = (span(height).flat_map(|y| span(width).map(move |x| (x, y))))
             .filter_map(|(x, y)| Some((Vector3::new(x * x, x * y, y * y).cast(), at(x, y)?)))
@@ -132,8 +135,8 @@ mod tests {
     }
 
     #[test]
-    fn gaussians_of_2_to_15_pixels_come_back() {
-        for minor in [2.0, 2.5, 4.0, 9.0, 15.0] {
+    fn gaussians_of_two_pixels_and_more_come_back() {
+        for minor in [2.0, 2.5, 4.0, 9.0, 15.0, 35.0] {
             for (ratio, angle, pixel) in [
                 (1.01, 0.3, [1.0, 1.0]),
                 (1.5, 1.1, [1.0, 0.7]),

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayView2, ArrayViewMut3, aview1};
-use wtile::{Complex32, Coordinates};
-use wtile_io::measurement_set::{Block, Row, Window};
+use anyhow::Result;
+use ndarray::{Array3, ArrayView2, ArrayViewMut3, aview1};
+use wtile::{Complex32, Coordinates, LIGHT_SPEED};
+use wtile_io::measurement_set::{Block, Row, RowReader, Window};
 
 use super::block_rows;
 use crate::summary::Counts;
@@ -84,6 +85,37 @@ impl<'a> Batch<'a> {
             aview1(second),
             aview1(&self.times),
         )
+    }
+
+    /// Makes the uvw of wholly flagged rows NaN where `axis` passes `limit` wavelengths, so that the
+    /// gridder passes over them. Returns whether there were any.
+    pub(super) fn blank_flagged_beyond(
+        &mut self,
+        reader: &RowReader,
+        axis: usize,
+        limit: f64,
+    ) -> Result<bool> {
+        let per_metre = self.frequencies().iter().copied().fold(0.0, f64::max) / LIGHT_SPEED;
+        let (mut flags, mut any) = (Array3::default([0; 3]), false);
+        for (uvw, &row) in self
+            .uvw
+            .iter_mut()
+            .zip(&self.rows)
+            .filter(|(uvw, _)| uvw[axis].abs() * per_metre > limit)
+        {
+            reader.read_flags(
+                &Block {
+                    window: self.window,
+                    rows: &[row],
+                    channels: self.channels.clone(),
+                },
+                &mut flags,
+            )?;
+            if flags.iter().all(|&flagged| flagged) {
+                (*uvw, any) = ([f64::NAN; 3], true);
+            }
+        }
+        Ok(any)
     }
 
     /// The blocks in which it goes to or from casacore.
@@ -194,7 +226,7 @@ impl<'a> BatchMut<'a> {
 
 #[derive(Debug, Default)]
 pub struct Chunk<'a> {
-    batches: Vec<Batch<'a>>,
+    pub(super) batches: Vec<Batch<'a>>,
     capacity: usize,
     planes: Lanes,
     correlations: Lanes,

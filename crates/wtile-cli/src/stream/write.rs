@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use crossbeam_channel::unbounded;
 use wtile::{Complex32, Correlation, Polarization};
-use wtile_io::measurement_set::{ModelColumn, Row, Window};
+use wtile_io::measurement_set::{ModelColumn, Row, RowReader, Window};
 
 use super::chunk::BatchMut;
 use super::cursor::Cursor;
@@ -110,7 +110,7 @@ impl Sink<'_> {
                         cursor.advance(&mut chunk, skip_row)
                     })?;
                     timed(&mut seconds.gridding, || {
-                        chunk.batches().try_for_each(&mut predict)
+                        predict_chunk(&mut chunk, &cursor.reader, &mut predict)
                     })?;
                     *samples += &chunk.counts;
                     let _ = full.send(chunk);
@@ -147,6 +147,31 @@ impl Sink<'_> {
             column.write(&block, if are_planes { &expanded } else { values })?;
         }
         Ok(())
+    }
+}
+
+/// Flagged rows are predicted too, unless their uvw is such nonsense that the gridder refuses it.
+fn predict_chunk(
+    chunk: &mut Chunk,
+    reader: &RowReader,
+    mut predict: impl FnMut(BatchMut) -> Result<()>,
+) -> Result<()> {
+    let mut done = 0;
+    loop {
+        let outcome = chunk
+            .batches()
+            .skip(done)
+            .try_for_each(|batch| predict(batch).map(|()| done += 1));
+        let Some(&wtile::Error::OutOfReach { axis, limit, .. }) = outcome
+            .as_ref()
+            .err()
+            .and_then(|error| error.downcast_ref())
+        else {
+            return outcome;
+        };
+        if !chunk.batches[done].blank_flagged_beyond(reader, axis as usize - 'u' as usize, limit)? {
+            return outcome;
+        }
     }
 }
 

@@ -1,11 +1,14 @@
 //! Imaging and predicting through screens.
 
-use ndarray::{Axis, s};
+use ndarray::{Array6, Axis, s};
+use num_complex::Complex32;
 use wtile_io::Direction;
 use wtile_io::fits::{LinearAxis, Screen, ScreenFile, ScreenKind, SkyGrid};
+use wtile_io::measurement_set::Row;
 
-use crate::support::{Folder, assert_same_image, image_error};
-use crate::synthetic::{point, write_model};
+use crate::image::natural;
+use crate::support::{Folder, assert_same_column, assert_same_image, image_error, succeeds};
+use crate::synthetic::{CIRCULAR, GRID, Synthetic, point, window, write_model};
 
 /// The source lies where the power beam is 23%, in pixel `AT` of `IMAGE`.
 const SIMULATE: &str = "simulate a.ms --steps 6 --step-seconds 600 --tec-interval 1200 --channels 2 --channel-width 10MHz \
@@ -201,5 +204,85 @@ fn terms_that_do_not_fit_the_data_are_refused_by_name() {
     folder.refuses(
         &format!("{IMAGE} --aterm-config a-aterms.cfg --aterm-kernel-size 1"),
         &["support"],
+    );
+}
+
+#[test]
+fn a_screen_is_found_beside_its_configuration_unless_that_is_ambiguous() {
+    let folder = simulated();
+    std::fs::create_dir(folder.path("terms")).unwrap();
+    succeeds(&mut folder.shell("mv a-* terms"));
+    let image = format!("{IMAGE} --aterm-config terms/a-aterms.cfg --dry-run");
+    folder.run(&image);
+    succeeds(&mut folder.shell("cp terms/a-tec.fits ."));
+    folder.refuses(&image, &["both", "terms/a-tec.fits"]);
+}
+
+/// Each antenna has its own constant gain for each feed and frequency, and the data are predicted
+/// from a source at the centre, so every visibility is a product of two of the screen's values.
+#[test]
+fn diagonal_gains_reach_their_antenna_feed_and_frequency() {
+    let (folder, set) = (Folder::new(), Synthetic::plain());
+    set.write(&folder.path("a.ms"));
+    let gain = |antenna: usize, feed: usize, plane: usize| {
+        Complex32::new(
+            1.0 + 0.1 * antenna as f32 - 0.3 * feed as f32,
+            0.2 * (antenna + plane * feed) as f32,
+        )
+    };
+    let values = Array6::from_shape_fn((1, 2, 5, 4, 8, 8), |(_, plane, antenna, part, _, _)| {
+        let gain = gain(antenna, part / 2, plane);
+        [gain.re, gain.im][part % 2]
+    });
+    let grid = SkyGrid {
+        width: 8,
+        height: 8,
+        pixel: [1e-2; 2],
+        ..GRID
+    };
+    let frequencies = LinearAxis {
+        first: 154e6,
+        step: -3e6,
+        len: 2,
+    };
+    let screen = Screen {
+        kind: ScreenKind::Diagonal,
+        grid,
+        frequencies,
+        times: LinearAxis::single(0.0, 1.0),
+        values,
+    };
+    screen.write(&folder.path("gains.fits")).unwrap();
+    std::fs::write(
+        folder.path("terms.cfg"),
+        "aterms = [ diagonal ]\ndiagonal.images = [ gains.fits ]",
+    )
+    .unwrap();
+    write_model(
+        &folder.path("x-model.fits"),
+        GRID,
+        [150.0, 1.0],
+        1,
+        point(&GRID, [16, 12], 1.0).view(),
+    );
+
+    folder.run("predict --name x --aterm-config terms.cfg a.ms");
+    let cell = |[p, q]: [usize; 2], plane| {
+        let hand = |feed| gain(p, feed, plane) * gain(q, feed, plane).conj();
+        [hand(0), Complex32::ZERO, Complex32::ZERO, hand(1)]
+    };
+    let cells = |row: &Row| {
+        [1, 1, 1, 0, 0, 0].map(|plane| cell(row.antennas.map(|antenna| antenna as usize), plane))
+    };
+    let expected: Vec<_> = set.rows.iter().flat_map(cells).flatten().collect();
+    assert_same_column(&folder.column("a.ms", "MODEL_DATA"), &expected);
+
+    let image = natural("--aterm-config terms.cfg --data-column MODEL_DATA a.ms");
+    folder.run(&image);
+    assert!((folder.image("x-dirty-pb.fits")[[12, 16]] - 1.0).abs() < 1e-3);
+    Synthetic::new(&[window(&[150.0], &CIRCULAR)]).write(&folder.path("b.ms"));
+    folder.refuses(
+        &natural("--aterm-config terms.cfg a.ms b.ms"),
+        &["b.ms", "RR", "XX"],
     );
 }

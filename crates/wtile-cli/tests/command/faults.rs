@@ -4,7 +4,7 @@ use num_complex::Complex32;
 use serde_json::json;
 use wtile_io::Direction;
 use wtile_io::casacore::{Cells, Table};
-use wtile_io::measurement_set::MeasurementSet;
+use wtile_io::measurement_set::{MeasurementSet, Row};
 
 use crate::image::natural;
 use crate::support::{Folder, assert_same_column, assert_same_image, names_in, refused, succeeds};
@@ -168,6 +168,37 @@ fn f5_unusable_samples_are_dropped_and_counted_by_reason() {
         &folder.image("x-dirty.fits"),
         &set.dirty(&GRID, 0, |_, _| true),
     );
+}
+
+#[test]
+fn a_row_with_a_wild_w_is_named_until_it_is_flagged() {
+    let (folder, mut set) = (Folder::new(), Synthetic::plain());
+    set.rows[0].antennas = [2, 2];
+    set.rows[40].uvw[2] = 1e12;
+    set.write(&folder.path("a.ms"));
+    write_model(
+        &folder.path("x-model.fits"),
+        GRID,
+        [150.0, 1.0],
+        1,
+        point(&GRID, [3, 4], 1.0).view(),
+    );
+    folder.refuses(&natural("a.ms"), &["a.ms: row 40", "limit"]);
+    folder.refuses("predict --name x a.ms", &["a.ms: row 40", "limit"]);
+
+    set.flagged = |row, _| row.uvw[2] == 1e12;
+    set.write(&folder.path("b.ms"));
+    let is_sound = |row: &Row, _| row.antennas != [2, 2] && row.uvw[2] != 1e12;
+    folder.run(&natural("b.ms"));
+    assert_same_image(
+        &folder.image("x-dirty.fits"),
+        &set.dirty(&GRID, 0, is_sound),
+    );
+    folder.run("predict --name x b.ms");
+    let expected = set.predicted(&GRID, |row, hz| {
+        vec![([3, 4], [is_sound(row, hz).into(), 0.0, 0.0, 0.0])]
+    });
+    assert_same_column(&folder.column("b.ms", "MODEL_DATA"), &expected);
 }
 
 /// A file that passes the shell's size limit kills its writer. With that signal ignored, the

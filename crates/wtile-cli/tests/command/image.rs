@@ -3,9 +3,9 @@
 use wtile_io::Direction;
 use wtile_io::fits::SkyGrid;
 
-use crate::support::{Folder, assert_same_image};
+use crate::support::{Folder, assert_same_column, assert_same_image};
 use crate::synthetic::{
-    CENTRE, CIRCULAR, FIRST_TIME, GRID, GRID_OPTIONS, LINEAR, Synthetic, window,
+    CENTRE, CIRCULAR, FIRST_TIME, GRID, GRID_OPTIONS, LINEAR, Synthetic, point, window, write_model,
 };
 
 pub fn natural(options: &str) -> String {
@@ -175,7 +175,9 @@ fn a_small_host_memory_streams_to_the_same_images() {
     );
     let options = "image --size 64 64 --scale 2asec --weight briggs 0 --make-psf a.ms";
     let whole = folder.summary(&format!("{options} --name whole"));
-    let streamed = folder.summary(&format!("{options} --name streamed --host-memory 100M"));
+    let streamed = folder.summary(&format!(
+        "{options} --name streamed --backend cpu --host-memory 100M"
+    ));
     assert_eq!(
         (&whole["reads"], &streamed["reads"]),
         (&1.into(), &3.into())
@@ -188,6 +190,21 @@ fn a_small_host_memory_streams_to_the_same_images() {
     assert_same_image(
         &folder.image("streamed-psf.fits"),
         &folder.image("whole-psf.fits"),
+    );
+
+    // The source lies on a pixel, so predicting it chunk by chunk must give the data back.
+    let grid = folder.header("whole-dirty.fits").grid;
+    write_model(
+        &folder.path("x-model.fits"),
+        grid,
+        [1400.0, 1.0],
+        1,
+        point(&grid, [22, 36], 2.0).view(),
+    );
+    folder.run("predict --name x --backend cpu --host-memory 100M a.ms");
+    assert_same_column(
+        &folder.column("a.ms", "MODEL_DATA"),
+        &folder.column("a.ms", "DATA"),
     );
 }
 

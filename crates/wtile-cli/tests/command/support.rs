@@ -34,13 +34,15 @@ impl Folder {
         command
     }
 
-    /// The command with arguments split at spaces, on the backend that WTILE_TEST_BACKEND names.
+    /// The command with arguments split at spaces, by default on the backend that
+    /// WTILE_TEST_BACKEND names.
     pub fn wtile(&self, arguments: &str) -> Command {
         let mut command = self.command(binary());
         command.args(arguments.split_whitespace());
         if ["image", "predict", "demo"]
             .iter()
             .any(|name| arguments.starts_with(name))
+            && !arguments.contains("--backend")
         {
             command
                 .arg("--backend")

@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# Times the command from file to file, on simulated MeerKAT sets in a scratch folder.
+# Run it from a folder that `check-cases.sh pack` has filled. LAYOUT is MeerKAT's layout file.
+#
+#   benchmark.sh wsclean LAYOUT          the CPU backend against WSClean (5 GB of disk)
+#   benchmark.sh read LAYOUT [BACKEND]   imaging against one read of the columns (23 GB)
+#   benchmark.sh memory LAYOUT           peak memory with ten times the rows (7 GB; needs GNU time)
+set -euo pipefail
+export LC_ALL=C
+here=$(cd "$(dirname "$0")" && pwd)
+usage() {
+  sed -n '2,7s/^# \?//p' "$0" >&2
+  exit 2
+}
+[ $# -ge 2 ] || usage
+layout=$(realpath "$2")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# NAME STEPS STEP_SECONDS CHANNELS
+simulate() {
+  "$here/wtile" simulate "$1" --layout "$layout" --dec -30 --hour-angle 2 --steps "$2" \
+    --step-seconds "$3" --channels "$4" --frequency 1284MHz --channel-width 835.9375kHz \
+    --source 220asec,-110asec,1 --source -2200asec,1100asec,0.5 --noise 1
+}
+
+# LABEL COMMAND...: prints the seconds of each run. The first also warms the page cache.
+timed() {
+  printf '%-36s' "$1"
+  for _ in $(seq "${runs:-3}"); do
+    local start=$EPOCHREALTIME
+    "${@:2}" >/dev/null
+    awk "BEGIN { printf \"%8.2f\", $EPOCHREALTIME - $start }"
+  done
+  echo " s   load $(cut -d' ' -f1 /proc/loadavg)"
+}
+
+case $1 in
+wsclean)
+  simulate a.ms 450 8 64
+  image=(--size 4096 4096 --scale 2.2asec --weight briggs 0 --make-psf)
+  wsclean=(wsclean -use-wgridder -wgridder-accuracy 1e-4)
+  timed "wtile image" "$here/wtile" image "${image[@]}" --backend cpu --name ours a.ms
+  for order in -reorder -no-reorder; do
+    runs=1 timed "wsclean $order" "${wsclean[@]}" $order "${image[@]/--/-}" -name theirs a.ms
+  done
+  cp theirs-dirty.fits sky-model.fits
+  timed "wtile predict" "$here/wtile" predict --backend cpu --name sky a.ms
+  for order in -reorder -no-reorder; do
+    runs=1 timed "wsclean -predict $order" "${wsclean[@]}" $order -predict -name sky a.ms
+  done
+  ;;
+read)
+  simulate a.ms 900 8 256
+  image=("$here/wtile" image --size 8192 8192 --scale 1.1asec --backend "${3:-auto}" a.ms)
+  timed "one read of the columns" "$here/read_columns" a.ms
+  timed "wtile image --weight natural" "${image[@]}" --weight natural
+  timed "wtile image --weight briggs 0" "${image[@]}" --weight briggs 0
+  "${image[@]}" --weight briggs 0
+  ;;
+memory)
+  simulate 1x.ms 90 40 64
+  simulate 10x.ms 900 4 64
+  for set in 1x.ms 10x.ms; do
+    peak=(/usr/bin/time -f "$set: %M KiB at most, in %e s")
+    "${peak[@]}" "$here/wtile" image --size 2048 2048 --scale 2.2asec --weight briggs 0 --make-psf \
+      --backend cpu --host-memory 400M --name sky "$set" >/dev/null
+    cp sky-dirty.fits sky-model.fits
+    "${peak[@]}" "$here/wtile" predict --backend cpu --host-memory 400M --name sky "$set" >/dev/null
+  done
+  ;;
+*) usage ;;
+esac
