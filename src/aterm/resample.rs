@@ -8,8 +8,8 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use crate::{BoxError, ImageGeometry};
 
-/// The highest degree at the edges. Higher ones magnify the rounding of `f32` pixels past 1e-5.
-const MAX_DEGREE: usize = 9;
+/// For each degree d: how much a corner magnifies the pixels' rounding, binomial(2d + 2, d + 1).
+const CORNER_GAINS: [f64; 8] = [2.0, 6.0, 20.0, 70.0, 252.0, 924.0, 3432.0, 12870.0];
 /// The lines of pixels that are looked at to choose the degree.
 const SAMPLED_LINES: usize = 8;
 /// Pixels beyond its outermost centres that a screen reaches. A screen of the same field as the
@@ -59,36 +59,35 @@ impl Resampler {
     }
 }
 
-/// The degree whose error at the edges is least. That error is the next higher difference, which
-/// shrinks with the degree on a smooth screen and grows on a noisy one.
+/// The degree whose error at the edges is least. Part of that error is the next higher difference,
+/// which shrinks with the degree on a smooth screen and grows on a noisy one.
 fn degree(plane: ArrayView2<f64>, axis: Axis) -> usize {
     let pixels = plane.len_of(axis);
-    let length = pixels.min(MAX_DEGREE + 2);
+    if pixels <= 4 {
+        return pixels - 1;
+    }
+    let length = pixels.min(CORNER_GAINS.len() + 1);
     let other = Axis(1 - axis.0);
     let lines = plane.len_of(other);
-    let mut squares = [0.0; MAX_DEGREE + 1];
+    let mut squares = [0.0; CORNER_GAINS.len()];
     for line in (0..lines).step_by(lines.div_ceil(SAMPLED_LINES)) {
         let line = plane.index_axis(other, line);
         for edge in [0, pixels - 1] {
-            let mut differences = [0.0; MAX_DEGREE + 2];
+            let mut differences = [0.0; CORNER_GAINS.len() + 1];
             for (i, difference) in differences[..length].iter_mut().enumerate() {
                 *difference = line[edge.abs_diff(i)];
             }
-            for (order, sum) in squares[..length - 1].iter_mut().enumerate() {
-                for i in 0..length - 1 - order {
+            let rounding = differences[0] * f64::from(f32::EPSILON) / 2.0;
+            for (degree, sum) in squares[..length - 1].iter_mut().enumerate() {
+                for i in 0..length - 1 - degree {
                     differences[i] -= differences[i + 1];
                 }
-                *sum += differences[0].powi(2);
+                *sum += differences[0].powi(2) + (CORNER_GAINS[degree] * rounding).powi(2);
             }
         }
     }
-    // Degree d is judged by two differences, so that a chance zero of one does not choose it.
-    let error = |degree: usize| squares[degree] + squares[(degree + 1).min(length - 2)] / 4.0;
-    match (1..length - 1).min_by(|&a, &b| error(a).total_cmp(&error(b))) {
-        // While the differences still shrink, one more degree is better yet.
-        Some(best) if best < length - 2 => best,
-        _ => (length - 1).min(MAX_DEGREE),
-    }
+    let best = (1..length - 1).min_by(|&a, &b| squares[a].total_cmp(&squares[b]));
+    best.expect("there are over 4 pixels")
 }
 
 /// `[position, pixel]`: the interpolant's weights.

@@ -1,7 +1,7 @@
 //! Measures the support that A-terms need.
 //!
-//! A probe takes a sample at the edge of its box, seen through the terms of two antennas, along a
-//! few cuts through the image. It passes the values at the nodes through the subgrid's own matrix
+//! A probe takes a sample at the edge of its box, seen through the terms of two antennas, along
+//! cuts through the image. It passes the values at the nodes through the subgrid's own matrix
 //! and compares the result with the terms between the nodes. Every term of every slot is probed.
 
 use std::f64::consts::TAU;
@@ -12,8 +12,9 @@ use super::ATermSettings;
 use crate::layout::Layout;
 use crate::{Complex32, Error, Result};
 
-/// Where the cuts cross the other axis, as shares of the image's half-width.
-const CUTS: [f64; 6] = [-0.97, -0.6, -0.2, 0.15, 0.55, 0.93];
+/// The cuts along each axis, besides one for every four nodes. A patch that is too small to reach
+/// any of them is too small for the subgrid's nodes as well.
+const LEAST_CUTS: usize = 8;
 /// The share of epsilon that the rms error along one axis may take. The fit alone takes 0.35.
 const RMS_SHARE: f32 = 0.5;
 /// A lone source may be wrong by ten times epsilon; one axis gets this many of them.
@@ -28,21 +29,19 @@ pub fn layout_for(
 ) -> Result<Layout> {
     aterms.check()?;
     let mut layout = layout_with(aterms.support.unwrap_or(0))?;
-    let slots = aterms.times.len() * aterms.frequencies.len();
     // The slot that failed last is tried first, so that all are swept only a few times.
     let mut suspect = 0;
     loop {
+        let support = layout.subgrid.aterm_support;
         let probe = Probe::new(&layout, aterms);
         let mut excess = probe.excess(suspect)?;
         if excess <= 1.0 {
-            let each = (1..slots)
-                .into_par_iter()
-                .map(|step| (suspect + step) % slots);
-            (excess, suspect) = each
+            let slots = aterms.times.len() * aterms.frequencies.len();
+            let others = (0..slots).into_par_iter().filter(|&slot| slot != suspect);
+            (excess, suspect) = others
                 .map(|slot| Ok((probe.excess(slot)?, slot)))
                 .try_reduce(|| (0.0, 0), |a, b| Ok(if b.0 > a.0 { b } else { a }))?;
         }
-        let support = layout.subgrid.aterm_support;
         if excess <= 1.0 {
             return match aterms.support {
                 Some(stated) if stated < support => Err(Error::SupportTooSmall {
@@ -52,10 +51,8 @@ pub fn layout_for(
                 _ => Ok(layout),
             };
         }
-        // No term's error falls faster than tenfold for two cells, so this step does not overshoot.
-        let step = (2.0 * excess.log10()).clamp(1.0, 8.0) as usize;
-        layout = layout_with(support + step.max(support / 8))
-            .map_err(|_| Error::ATermsTooRough { limit: support })?;
+        let next = support + probe.cells_to_give_up(suspect, excess)?;
+        layout = layout_with(next).map_err(|_| Error::ATermsTooRough { limit: next - 1 })?;
     }
 }
 
@@ -78,11 +75,11 @@ struct AxisProbe {
 type Cuts = [Vec<Complex32>; 2];
 
 impl AxisProbe {
-    fn new(layout: &Layout, axis: usize) -> Self {
+    fn new(layout: &Layout, axis: usize, box_cells: usize) -> Self {
         let (field, basis) = (&layout.field, &layout.subgrid.basis[axis]);
         let positions = basis.nodes.iter().chain(&basis.check_points);
         let estimates = [-0.5, 0.5].map(|side| {
-            let offset = side * layout.subgrid.box_cells as f64;
+            let offset = side * box_cells as f64;
             let mut matrix = Vec::new();
             for (node, &from) in basis.nodes.iter().enumerate() {
                 let entries = basis.check_points.iter().enumerate().map(|(point, &to)| {
@@ -93,13 +90,16 @@ impl AxisProbe {
             }
             matrix
         });
-        let cut =
-            |share: f64| field.direction_cosine(1 - axis, share * field.half_extent[1 - axis]);
+        let cuts = LEAST_CUTS + basis.nodes.len() / 4;
+        let cut = |index: usize| {
+            let share = 2.0 * index as f64 / (cuts - 1) as f64 - 1.0;
+            field.direction_cosine(1 - axis, share * field.half_extent[1 - axis])
+        };
         Self {
             along: positions
                 .map(|&x| field.direction_cosine(axis, x))
                 .collect(),
-            across: CUTS.map(cut).to_vec(),
+            across: (0..cuts).map(cut).collect(),
             estimates,
         }
     }
@@ -107,11 +107,33 @@ impl AxisProbe {
 
 impl<'a> Probe<'a> {
     fn new(layout: &'a Layout, aterms: &'a ATermSettings) -> Self {
+        Self::with_box(layout, aterms, layout.subgrid.box_cells)
+    }
+
+    fn with_box(layout: &'a Layout, aterms: &'a ATermSettings, box_cells: usize) -> Self {
         Self {
             layout,
             aterms,
-            axes: [0, 1].map(|axis| AxisProbe::new(layout, axis)),
+            axes: [0, 1].map(|axis| AxisProbe::new(layout, axis, box_cells)),
         }
+    }
+
+    /// The further support that a slot needs, or else the least that needs more nodes.
+    ///
+    /// A cell more of support is a cell less of box under the same matrices, which are slow to solve.
+    /// So narrower boxes are probed with these ones.
+    fn cells_to_give_up(&self, slot: usize, mut excess: f32) -> Result<usize> {
+        let (subgrid, mut cells) = (&self.layout.subgrid, 0);
+        while excess > 1.0 {
+            // No term's error falls faster than tenfold for two cells, so this does not overshoot.
+            cells += (2.0 * excess.log10()).clamp(1.0, 8.0) as usize;
+            if cells >= subgrid.box_cells {
+                return Ok(subgrid.box_cells);
+            }
+            excess =
+                Self::with_box(self.layout, self.aterms, subgrid.box_cells - cells).excess(slot)?;
+        }
+        Ok(cells)
     }
 
     /// The worst error in a slot, over the error allowed.
@@ -142,7 +164,7 @@ impl<'a> Probe<'a> {
     fn cuts(&self, antenna: usize, slot: [usize; 2]) -> Result<Option<Cuts>> {
         let elements = self.layout.mixing.jones_elements();
         let [x, y] = &self.axes;
-        let mut along_x = vec![Complex32::ZERO; elements * x.along.len() * CUTS.len()];
+        let mut along_x = vec![Complex32::ZERO; elements * x.along.len() * x.across.len()];
         let mut along_y = along_x.clone();
         let finite = self
             .aterms
@@ -150,7 +172,7 @@ impl<'a> Probe<'a> {
             && self
                 .aterms
                 .evaluate(antenna, slot, [&y.across, &y.along], &mut along_y)?;
-        let shape = [elements, x.along.len(), CUTS.len()];
+        let shape = [elements, x.along.len(), x.across.len()];
         let by_position = ndarray::ArrayView3::from_shape(shape, &along_x).expect("sized above");
         let along_x = by_position
             .permuted_axes([0, 2, 1])
@@ -169,7 +191,10 @@ impl<'a> Probe<'a> {
     #[inline(always)]
     fn axis_excess(&self, probe: &AxisProbe, p: &[Complex32], q: &[Complex32]) -> f32 {
         let (mixing, nodes) = (&self.layout.mixing, self.layout.subgrid.nodes);
-        let (points, length) = (probe.along.len() - nodes, probe.along.len() * CUTS.len());
+        let (points, length) = (
+            probe.along.len() - nodes,
+            probe.along.len() * probe.across.len(),
+        );
         let mut lanes = vec![Complex32::ZERO; mixing.lanes() * length];
         for term in &mixing.terms {
             let scale = term.coefficient * BRIGHTNESS[term.plane as usize];
