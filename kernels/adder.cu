@@ -52,14 +52,17 @@ struct Strip {
     }
 
     // The thread's two entries in the square of a matrix that begins at `output` and `input`.
+    // Outside the matrix they are zero.
     __device__ Right entries(int axis, u32 output, u32 input) const {
-        const uint4 halves = __ldg(matrices[axis] + ((output + group) * INPUTS + input) / 2 + member);
+        const u32 row = output + group;
+        const uint4 halves = row < OUTPUTS ? __ldg(matrices[axis] + (row * INPUTS + input) / 2 + member) : uint4{};
         return {{halves.x, halves.z}, {halves.y, halves.w}};
     }
 
-    // Calls `write(row, column, pair)` for the thread's share of the result.
+    // Calls `write(row, column, pair)` for the thread's share of the result, in squares that begin
+    // `lead` columns before it does.
     template <typename Write>
-    __device__ void transform(const float2* input, u32 stride, Write write) const {
+    __device__ void transform(const float2* input, u32 stride, int lead, Write write) const {
         constexpr u32 DEPTH = INPUTS / 8;
         // Rows of E_u as a left matrix: (re, -im) and (im, re) from (re, im).
         Left along_u[DEPTH];
@@ -103,12 +106,13 @@ struct Strip {
 #pragma unroll
         for (u32 at = 0; at < 2 * DEPTH; at++) set(rows[at / 2], at % 2, half_way[at / 2][at % 2] * scale.up);
 #pragma unroll 2
-        for (u32 column = 0; column < OUTPUTS; column += 8) {
+        for (int column = -lead; column < int(OUTPUTS); column += 8) {
             Total total;
 #pragma unroll
             for (u32 k = 0; k < DEPTH; k++) total.add(rows[k], entries(1, column, 8 * k));
             const float2 pair[2] = {total[0] * (1.0f / MATRIX_SCALE) * scale.down, total[1] * (1.0f / MATRIX_SCALE) * scale.down};
-            write(first_row + group, column + 2 * member, pair);
+            const int first = column + 2 * member;
+            if (first >= -1 && first < int(OUTPUTS)) write(first_row + group, first, pair);
         }
     }
 };
@@ -116,15 +120,17 @@ struct Strip {
 extern "C" __global__ void __launch_bounds__(128) adder(const __grid_constant__ AdderArguments arguments) {
     if (thread_number() / 32 >= arguments.warps) return;
     const Strip<NODES, CELLS> strip(arguments);
-    strip.transform(strip.image, NODES, [&](u32 row, u32 column, const float2 (&pair)[2]) {
-        for (int half = 0; half < 2; half++) add_atomically(strip.cells + row * arguments.leaf_size + column + half, pair[half]);
+    // Atomic additions are the limit here, and aligned ones touch half as many sectors.
+    const int lead = u64(strip.cells) / sizeof(float2) % 4;
+    strip.transform(strip.image, NODES, lead, [&](u32 row, int column, const float2 (&pair)[2]) {
+        add_atomically(strip.cells + row * arguments.leaf_size + column, pair);
     });
 }
 
 extern "C" __global__ void __launch_bounds__(128) splitter(const __grid_constant__ AdderArguments arguments) {
     if (thread_number() / 32 >= arguments.warps) return;
     const Strip<CELLS, NODES> strip(arguments);
-    strip.transform(strip.cells, arguments.leaf_size, [&](u32 row, u32 column, const float2 (&pair)[2]) {
+    strip.transform(strip.cells, arguments.leaf_size, 0, [&](u32 row, int column, const float2 (&pair)[2]) {
         *reinterpret_cast<float4*>(strip.image + row * NODES + column) = {pair[0].x, pair[0].y, pair[1].x, pair[1].y};
     });
 }

@@ -87,5 +87,15 @@ __device__ inline void add_atomically(float2* target, float2 value) {
 #endif
 }
 
+// `target` must be aligned to the pair.
+__device__ inline void add_atomically(float2* target, const float2 (&pair)[2]) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(target),
+                 "f"(pair[0].x), "f"(pair[0].y), "f"(pair[1].x), "f"(pair[1].y));
+#else
+    for (int half = 0; half < 2; half++) add_atomically(target + half, pair[half]);
+#endif
+}
+
 // The thread's number in a one-dimensional launch.
 __device__ inline u64 thread_number() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }

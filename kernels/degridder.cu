@@ -31,14 +31,14 @@ __device__ inline float2 sum_over_group(const float2 (&values)[4], u32 member) {
     return (upper ? high : low) + exchange(upper ? low : high, 2);
 }
 
-extern "C" __global__ void __launch_bounds__(32) degridder(const __grid_constant__ GridderArguments arguments) {
+extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) degridder(const __grid_constant__ GridderArguments arguments) {
     const Work work(arguments);
     const u32 group = threadIdx.x / 4, member = threadIdx.x % 4, own = 8 * member + group;
     Node xs[TILES][2], ys[TILES][2];
 #pragma unroll
     for (u32 i = 0; i < 2 * TILES; i++) {
-        xs[i / 2][i % 2].load(work, 0, 8 * (i / 2) + 2 * member + i % 2);
-        ys[i / 2][i % 2].load(work, 1, 8 * (i / 2) + 2 * member + i % 2);
+        xs[i / 2][i % 2].load(work, 0, 8 * (i / 2) + 2 * member + i % 2, 1.0f);
+        ys[i / 2][i % 2].load(work, 1, 8 * (i / 2) + 2 * member + i % 2, 1.0f);
     }
     // Value k of the thread's share of the image, at y in tile i and x in tile j.
     const auto node = [&](u32 i, u32 j, int k) { return (8 * j + group) * NODES + 8 * i + 2 * member + k; };

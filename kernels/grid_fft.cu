@@ -14,6 +14,8 @@ struct GridFftArguments {
     float* pixels;
     const float* corrections[2];
     const uint2* visible;
+    // Raised to the number of rows from the first that has a pixel that is not finite.
+    u32* faulty_rows;
     u32 grid_size[2];
     u32 image_size[2];
     u32 first_row;
@@ -84,7 +86,9 @@ __device__ inline float corrected(const GridFftArguments& arguments, u32 x, u32 
     const u32 y = arguments.first_row + row;
     const uint2 visible = arguments.visible[y];
     const float factor = arguments.corrections[0][x] * (0.5f * arguments.scale * arguments.corrections[1][y]);
-    return visible.x <= x && x < visible.y ? value * factor : 0.0f;
+    const float pixel = visible.x <= x && x < visible.y ? value * factor : 0.0f;
+    if (!isfinite(pixel)) atomicMax(arguments.faulty_rows, arguments.image_size[1] - y);
+    return pixel;
 }
 
 // Each thread owns one x of the pair of rows blockIdx.y.

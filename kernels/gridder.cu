@@ -31,6 +31,7 @@ __device__ inline float stage_samples(const Work& work, u32 first, Staged& stage
         for (u32 i = 0; i < AT_ONCE; i++) {
             const u32 at = done + 32 * i + threadIdx.x;
             if (work.arguments.w_kernel.taps) values[i] = values[i] * work.plane_weight(offsets[i]);
+            offsets[i].phase = -offsets[i].phase;
             staged.offsets[at] = offsets[i];
             staged.values[at] = first + at < work.samples ? values[i] : float2{0.0f, 0.0f};
             largest = largest_part(largest, values[i]);
@@ -39,15 +40,15 @@ __device__ inline float stage_samples(const Work& work, u32 first, Staged& stage
     return largest;
 }
 
-extern "C" __global__ void __launch_bounds__(32) gridder(const __grid_constant__ GridderArguments arguments) {
+extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) gridder(const __grid_constant__ GridderArguments arguments) {
     __shared__ Staged staged;
     const Work work(arguments);
     const u32 group = threadIdx.x / 4, member = threadIdx.x % 4;
     Node xs[TILES], ys[TILES];
 #pragma unroll
     for (u32 i = 0; i < TILES; i++) {
-        xs[i].load(work, 0, 8 * i + group);
-        ys[i].load(work, 1, 8 * i + group);
+        xs[i].load(work, 0, 8 * i + group, -1.0f);
+        ys[i].load(work, 1, 8 * i + group, -1.0f);
     }
 
     for (u32 first = 0; first < work.samples; first += STAGED) {
@@ -69,12 +70,12 @@ extern "C" __global__ void __launch_bounds__(32) gridder(const __grid_constant__
                 Right b[TILES];
 #pragma unroll
                 for (u32 j = 0; j < TILES; j++) {
-                    for (int k = 0; k < 2; k++) set(b[j], k, conj(ys[j].phasor_of(offsets[k], 1)));
+                    for (int k = 0; k < 2; k++) set(b[j], k, ys[j].phasor_of(offsets[k], 1));
                 }
 #pragma unroll
                 for (u32 i = 0; i < TILES; i++) {
                     Left a;
-                    for (int k = 0; k < 2; k++) set(a, k, values[k] * conj(xs[i].phasor_of(offsets[k], 0)));
+                    for (int k = 0; k < 2; k++) set(a, k, values[k] * xs[i].phasor_of(offsets[k], 0));
                     multiply_add(sums[i], a, b);
                     if (PAIRED_TERMS) {
                         u32 weighted[4];

@@ -1,5 +1,8 @@
 // What the gridder and the degridder share: finding the samples of a work item.
 
+// Warps that share a multiprocessor: as many as its 64K registers hold without spilling.
+constexpr u32 RESIDENT_WARPS = BLOCK < 32 ? 16 : 8;
+
 struct GridderArguments {
     const Row* rows;
     const Run* runs;
@@ -94,12 +97,12 @@ struct Work {
 struct Node {
     float position, curvature;
 
-    __device__ void load(const Work& work, int axis, u32 node) {
-        position = TAU * work.arguments.positions[axis * NODES + work.corner[axis] + node];
-        curvature = TAU * work.arguments.curvatures[axis * NODES + work.corner[axis] + node];
+    __device__ void load(const Work& work, int axis, u32 node, float sign) {
+        position = sign * TAU * work.arguments.positions[axis * NODES + work.corner[axis] + node];
+        curvature = sign * TAU * work.arguments.curvatures[axis * NODES + work.corner[axis] + node];
     }
 
-    // The phasor of a prediction. The phase of the image's centre goes with axis 0.
+    // The phase of the image's centre goes with axis 0.
     __device__ float2 phasor_of(const Offset& offset, int axis) const {
         const float curved = axis == 0 ? fmaf(offset.w, curvature, offset.phase) : offset.w * curvature;
         return phasor(fmaf(offset.cells[axis], position, curved));

@@ -2,8 +2,8 @@
 //
 //     load_tiles -> FFT -> sum_screened -> inverse FFT -> add_patches
 //
-// and predicting runs read_patches, spread_screened and store_tiles. Each thread owns one cell of one
-// window; blockIdx.y is the member or the column. clear_tiles zeroes tiles that are new.
+// and predicting runs read_patches, spread_screened and store_tiles. Each thread owns a few cells of
+// one window; blockIdx.y is the member or the column. clear_tiles zeroes tiles that are new.
 
 struct ShiftArguments {
     const Member* members;
@@ -13,6 +13,8 @@ struct ShiftArguments {
     float2* targets;
     float2* member_windows;
     float2* column_windows;
+    // The reciprocals of the size.
+    double steps[2];
     Curvature curvature;
     WKernel w_kernel;
     u32 size[2];
@@ -27,61 +29,93 @@ struct ShiftArguments {
 struct ClearArguments {
     const u32* slots;
     float2* tiles;
-    u64 slot_values;
+    // Of all the planes of a slot together.
+    u32 size[2];
 };
 
-// The thread's cell in an array of this size. Each row has a whole number of warps.
+// One load for each thread does not keep the memory busy, so a thread takes a cell in each of ROWS rows.
+constexpr u32 ROWS = 4;
+
 struct Cell {
     u32 u, v;
-    bool inside;
-    u64 index, pixels;
+    u64 index;
+};
 
-    __device__ explicit Cell(const u32 (&size)[2]) {
+// The thread's cells in an array of this size. A warp lies along v.
+struct Cells {
+    const u32 (&size)[2];
+    u32 first_u, v;
+
+    __device__ explicit Cells(const u32 (&size)[2]) : size(size) {
         const u32 warp = thread_number() / 32, per_row = (size[1] + 31) / 32;
-        u = warp / per_row;
+        first_u = warp / per_row * ROWS;
         v = warp % per_row * 32 + threadIdx.x % 32;
-        inside = u < size[0] && v < size[1];
-        index = u64(u) * size[1] + v;
-        pixels = u64(size[0]) * size[1];
+    }
+
+    // Calls `visit(i, cell)` for each that is inside the array.
+    template <typename Visit>
+    __device__ void each(Visit visit) const {
+#pragma unroll
+        for (u32 i = 0; i < ROWS; i++) {
+            if (first_u + i < size[0] && v < size[1]) visit(i, Cell{first_u + i, v, u64(first_u + i) * size[1] + v});
+        }
+    }
+
+    // Reads all of them before it writes any, so that the loads overlap.
+    template <typename Read, typename Write>
+    __device__ void copy(Read read, Write write) const {
+        float2 values[ROWS];
+        each([&](u32 i, Cell cell) { values[i] = read(cell); });
+        each([&](u32 i, Cell cell) { write(cell, values[i]); });
     }
 };
 
 // `index` modulo `period`; the division is rarely needed.
 __device__ inline u32 wrap(u32 index, u32 period) { return index < period ? index : index % period; }
 
-__device__ inline float2* tile_of(const ShiftArguments& arguments, u32 member) {
-    return arguments.tiles + u64(arguments.members[member].tile) * arguments.tile_size[0] * arguments.tile_size[1];
+__device__ inline float2* tile_of(const ShiftArguments& arguments) {
+    return arguments.tiles + u64(arguments.members[blockIdx.y].tile) * arguments.tile_size[0] * arguments.tile_size[1];
 }
 
-// The target's cell under a cell of a column's window, or null outside the patch.
-__device__ inline float2* target_of(const ShiftArguments& arguments, const Cell& cell, bool& mirrored) {
-    const Column& column = arguments.columns[blockIdx.y];
-    const u32 in_window[2] = {cell.u, cell.v};
-    u32 at[2];
-    for (int axis = 0; axis < 2; axis++) {
-        u32 in_patch = in_window[axis] + arguments.padding[axis];
-        if (in_patch >= arguments.size[axis]) in_patch -= arguments.size[axis];
-        if (in_patch >= arguments.extent[axis]) return nullptr;
-        at[axis] = wrap(column.origin[axis] + in_patch, arguments.target_period[axis]);
-    }
-    mirrored = at[0] >= arguments.target_rows;
-    for (int axis = 0; axis < 2; axis++) {
-        if (mirrored && at[axis] > 0) at[axis] = arguments.target_period[axis] - at[axis];
-    }
-    return arguments.targets + (u64(column.target) * arguments.target_rows + at[0]) * arguments.target_period[1] + at[1];
+__device__ inline float2* window(const ShiftArguments& arguments, float2* windows, u32 number) {
+    return windows + u64(number) * arguments.size[0] * arguments.size[1];
 }
+
+// The target's cell under a cell of a column's window.
+struct Target {
+    // Null outside the patch.
+    float2* address = nullptr;
+    bool mirrored = false;
+
+    __device__ Target(const ShiftArguments& arguments, const Column& column, Cell cell) {
+        u32 at[2] = {cell.u, cell.v};
+        for (int axis = 0; axis < 2; axis++) {
+            u32 in_patch = at[axis] + arguments.padding[axis];
+            if (in_patch >= arguments.size[axis]) in_patch -= arguments.size[axis];
+            if (in_patch >= arguments.extent[axis]) return;
+            at[axis] = wrap(column.origin[axis] + in_patch, arguments.target_period[axis]);
+        }
+        mirrored = at[0] >= arguments.target_rows;
+        for (int axis = 0; axis < 2; axis++) {
+            if (mirrored && at[axis] > 0) at[axis] = arguments.target_period[axis] - at[axis];
+        }
+        address = arguments.targets + (u64(column.target) * arguments.target_rows + at[0]) * arguments.target_period[1] + at[1];
+    }
+
+    __device__ float2 seen(float2 value) const { return mirrored ? conj(value) : value; }
+};
 
 // The screens at one pixel of a window's image.
 struct Screen {
     double nu;
     float gain;
 
-    __device__ Screen(const ShiftArguments& arguments, const Cell& cell) {
-        const auto position = [](u32 index, u32 size) {
-            return double(2 * index < size ? int(index) : int(index - size)) / size;
+    __device__ void place(const ShiftArguments& arguments, Cell cell) {
+        const auto position = [&](int axis, u32 index) {
+            return int(2 * index < arguments.size[axis] ? index : index - arguments.size[axis]) * arguments.steps[axis];
         };
-        nu = arguments.curvature.at(position(cell.u, arguments.size[0]), position(cell.v, arguments.size[1]));
-        gain = 1.0f / cell.pixels;
+        nu = arguments.curvature.at(position(0, cell.u), position(1, cell.v));
+        gain = arguments.steps[0] * arguments.steps[1];
         if (arguments.w_kernel.taps) gain *= arguments.w_kernel.correction(nu);
     }
 
@@ -93,67 +127,77 @@ struct Screen {
 };
 
 extern "C" __global__ void clear_tiles(const __grid_constant__ ClearArguments arguments) {
-    const u64 at = thread_number();
-    if (at < arguments.slot_values) arguments.tiles[arguments.slots[blockIdx.y] * arguments.slot_values + at] = {};
+    float2* tiles = arguments.tiles + u64(arguments.slots[blockIdx.y]) * arguments.size[0] * arguments.size[1];
+    Cells(arguments.size).each([&](u32, Cell cell) { tiles[cell.index] = {}; });
 }
 
 extern "C" __global__ void load_tiles(const __grid_constant__ ShiftArguments arguments) {
-    const Cell cell(arguments.size);
-    if (!cell.inside) return;
-    const float2* tile = tile_of(arguments, blockIdx.y);
-    float2 sum = {};
-    for (u32 u = cell.u; u < arguments.tile_size[0]; u += arguments.size[0]) {
-        for (u32 v = cell.v; v < arguments.tile_size[1]; v += arguments.size[1]) {
-            sum = sum + tile[u64(u) * arguments.tile_size[1] + v];
+    const float2* tile = tile_of(arguments);
+    const u32 rows = arguments.tile_size[0], length = arguments.tile_size[1];
+    const auto plain = [&](Cell cell) { return cell.u < rows && cell.v < length ? tile[u64(cell.u) * length + cell.v] : float2{}; };
+    const auto wrapped = [&](Cell cell) {
+        float2 sum = {};
+        for (u32 u = cell.u; u < rows; u += arguments.size[0]) {
+            for (u32 v = cell.v; v < length; v += arguments.size[1]) sum = sum + tile[u64(u) * length + v];
         }
-    }
-    arguments.member_windows[blockIdx.y * cell.pixels + cell.index] = sum;
+        return sum;
+    };
+    const auto write = [&](Cell cell, float2 value) { window(arguments, arguments.member_windows, blockIdx.y)[cell.index] = value; };
+    if (rows <= arguments.size[0] && length <= arguments.size[1]) Cells(arguments.size).copy(plain, write);
+    else Cells(arguments.size).copy(wrapped, write);
 }
 
 extern "C" __global__ void store_tiles(const __grid_constant__ ShiftArguments arguments) {
-    const Cell cell(arguments.tile_size);
-    if (!cell.inside) return;
-    const u64 row = u64(blockIdx.y) * arguments.size[0] + wrap(cell.u, arguments.size[0]);
-    tile_of(arguments, blockIdx.y)[cell.index] = arguments.member_windows[row * arguments.size[1] + wrap(cell.v, arguments.size[1])];
+    const float2* values = window(arguments, arguments.member_windows, blockIdx.y);
+    float2* tile = tile_of(arguments);
+    Cells(arguments.tile_size).copy(
+        [&](Cell cell) { return values[u64(wrap(cell.u, arguments.size[0])) * arguments.size[1] + wrap(cell.v, arguments.size[1])]; },
+        [&](Cell cell, float2 value) { tile[cell.index] = value; });
 }
 
 extern "C" __global__ void sum_screened(const __grid_constant__ ShiftArguments arguments) {
-    const Cell cell(arguments.size);
-    if (!cell.inside) return;
+    const Cells cells(arguments.size);
     const Column column = arguments.columns[blockIdx.y];
-    const Screen screen(arguments, cell);
-    float2 sum = {};
+    Screen screens[ROWS];
+    float2 sums[ROWS] = {}, values[ROWS];
+    cells.each([&](u32 i, Cell cell) { screens[i].place(arguments, cell); });
     for (u32 member = column.first_member; member < column.first_member + column.members; member++) {
-        add_product(sum, arguments.member_windows[member * cell.pixels + cell.index], screen.of(-arguments.members[member].w));
+        const double w = arguments.members[member].w;
+        cells.each([&](u32 i, Cell cell) { values[i] = window(arguments, arguments.member_windows, member)[cell.index]; });
+        cells.each([&](u32 i, Cell) { add_product(sums[i], values[i], screens[i].of(-w)); });
     }
-    arguments.column_windows[blockIdx.y * cell.pixels + cell.index] = sum;
+    cells.each([&](u32 i, Cell cell) { window(arguments, arguments.column_windows, blockIdx.y)[cell.index] = sums[i]; });
 }
 
 extern "C" __global__ void spread_screened(const __grid_constant__ ShiftArguments arguments) {
-    const Cell cell(arguments.size);
-    if (!cell.inside) return;
+    const Cells cells(arguments.size);
     const Column column = arguments.columns[blockIdx.y];
-    const float2 value = arguments.column_windows[blockIdx.y * cell.pixels + cell.index];
-    const Screen screen(arguments, cell);
+    Screen screens[ROWS];
+    float2 values[ROWS];
+    cells.each([&](u32 i, Cell cell) { values[i] = window(arguments, arguments.column_windows, blockIdx.y)[cell.index]; });
+    cells.each([&](u32 i, Cell cell) { screens[i].place(arguments, cell); });
     for (u32 member = column.first_member; member < column.first_member + column.members; member++) {
-        arguments.member_windows[member * cell.pixels + cell.index] = value * screen.of(arguments.members[member].w);
+        const double w = arguments.members[member].w;
+        cells.each([&](u32 i, Cell cell) { window(arguments, arguments.member_windows, member)[cell.index] = values[i] * screens[i].of(w); });
     }
 }
 
 extern "C" __global__ void add_patches(const __grid_constant__ ShiftArguments arguments) {
-    const Cell cell(arguments.size);
-    bool mirrored;
-    float2* target = cell.inside ? target_of(arguments, cell, mirrored) : nullptr;
-    if (!target) return;
-    const float2 value = arguments.column_windows[blockIdx.y * cell.pixels + cell.index];
-    add_atomically(target, mirrored ? conj(value) : value);
+    const Column column = arguments.columns[blockIdx.y];
+    Cells(arguments.size).copy(
+        [&](Cell cell) { return window(arguments, arguments.column_windows, blockIdx.y)[cell.index]; },
+        [&](Cell cell, float2 value) {
+            const Target target(arguments, column, cell);
+            if (target.address) add_atomically(target.address, target.seen(value));
+        });
 }
 
 extern "C" __global__ void read_patches(const __grid_constant__ ShiftArguments arguments) {
-    const Cell cell(arguments.size);
-    if (!cell.inside) return;
-    bool mirrored = false;
-    const float2* target = target_of(arguments, cell, mirrored);
-    const float2 value = target ? *target : float2{};
-    arguments.column_windows[blockIdx.y * cell.pixels + cell.index] = mirrored ? conj(value) : value;
+    const Column column = arguments.columns[blockIdx.y];
+    Cells(arguments.size).copy(
+        [&](Cell cell) {
+            const Target target(arguments, column, cell);
+            return target.seen(target.address ? *target.address : float2{});
+        },
+        [&](Cell cell, float2 value) { window(arguments, arguments.column_windows, blockIdx.y)[cell.index] = value; });
 }

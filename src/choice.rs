@@ -61,13 +61,13 @@ struct Request<'a> {
 
 impl Request<'_> {
     fn layout(&self, backend: &impl Stages) -> Result<Arc<Layout>> {
-        let nodes = backend.preferences().nodes;
+        let costs = backend.preferences().subgrids;
         let with_support = |support| {
             Layout::new(
                 self.geometry,
                 self.settings.epsilon,
                 self.mixing.clone(),
-                nodes,
+                costs,
                 support,
             )
         };

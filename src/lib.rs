@@ -7,7 +7,8 @@
 //! ```
 //!
 //! [`image`] and [`predict`] do one job in one call. A [`Plan`] keeps its buffers for many, and its
-//! [`Imager`] and [`Predictor`] take data that are larger than memory.
+//! [`Imager`] and [`Predictor`] take data that are larger than memory. A [`Resident`] keeps the
+//! data on the GPU for every major cycle.
 //!
 //! ```
 //! use wtile::ndarray::{Array3, array};
@@ -33,17 +34,20 @@ pub mod aterm;
 mod choice;
 mod host;
 mod plan;
+mod resident;
 mod settings;
 
 pub use host::free_host_memory;
 pub use ndarray;
 use ndarray::{Array3, ArrayView3};
 pub use plan::{DryRun, Imager, Plan, Predictor};
+pub use resident::Resident;
 pub use settings::{Backend, Settings};
 pub use wtile_core::error::{BoxError, Error, Result};
 pub use wtile_core::geometry::{ImageGeometry, MAX_IMAGE_SIZE};
 pub use wtile_core::layout::EPSILON_RANGE;
 pub use wtile_core::memory::{Bytes, Footprint, MemoryKind, Workload};
+pub use wtile_core::pipeline::{Image, ImageMut};
 pub use wtile_core::polarization::{Correlation, Mixing, Polarization};
 pub use wtile_core::report::{
     Progress, ProgressCallback, Report, SampleCounts, Stage, Timings, WorkCounts,
@@ -52,7 +56,7 @@ pub use wtile_core::simd::InstructionSet;
 pub use wtile_core::visibility::{Baselines, Coordinates, Visibilities};
 pub use wtile_core::{Complex32, LIGHT_SPEED};
 #[cfg(feature = "cuda")]
-pub use wtile_cuda::{DeviceInfo, devices};
+pub use wtile_cuda::{DeviceImage, DeviceInfo, devices};
 pub use wtile_weighting as weighting;
 
 /// The dirty image of these rows, as `[plane, y, x]`.

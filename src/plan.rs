@@ -11,8 +11,8 @@ use wtile_core::pipeline::{Imaging, Predicting};
 use crate::choice::{Choice, choose};
 use crate::host::Threads;
 use crate::{
-    Backend, Bytes, Complex32, Coordinates, Footprint, ImageGeometry, Mixing, Report, Result,
-    Settings, Visibilities, Workload,
+    Backend, Bytes, Complex32, Coordinates, Footprint, ImageGeometry, Mixing, Report, Resident,
+    Result, Settings, Visibilities, Workload,
 };
 
 /// An image's geometry and settings, made ready on a backend.
@@ -123,6 +123,14 @@ impl Plan {
         })
     }
 
+    /// Allocates for `workload`, and becomes a holder of data for many major cycles.
+    pub fn into_resident(self, workload: &Workload) -> Result<Resident> {
+        let Self { choice, threads } = self;
+        let data =
+            threads.run(|| wtile_core::pipeline::Resident::new(choice.pipeline, workload))?;
+        Ok(Resident { data, threads })
+    }
+
     /// Transforms `model`, so that rows can be predicted from it chunk after chunk.
     pub fn predictor(
         &mut self,
@@ -155,7 +163,7 @@ impl Imager<'_> {
 
     /// Writes the image, which is `[plane, y, x]`.
     pub fn finish(self, image: ArrayViewMut3<f32>) -> Result<Report> {
-        self.threads.run(|| self.run.finish(image))
+        self.threads.run(|| self.run.finish(image.into()))
     }
 }
 

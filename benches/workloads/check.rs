@@ -40,7 +40,11 @@ impl<'a> Check<'a> {
         // One in each eighth of each axis, from one edge to the other.
         let place = |step: usize| (2 * step + 1) * size / (2 * PIXELS);
         let pixels = std::array::from_fn(|i| [place(i), place((3 * i + 1) % PIXELS)]);
-        Self { observation, settings, pixels }
+        Self {
+            observation,
+            settings,
+            pixels,
+        }
     }
 
     fn flux(pixel: usize, plane: usize) -> f32 {
@@ -61,49 +65,95 @@ impl<'a> Check<'a> {
         let (observation, hz) = (self.observation, &self.observation.frequencies);
         let seconds = self.pixels.map(|[x, y]| {
             let (l, m) = (observation.geometry.l(x), observation.geometry.m(y));
-            let direction = [l, m, -(l * l + m * m) / (1.0 + (1.0 - l * l - m * m).sqrt())];
-            (0..3).map(|axis| observation.uvw[[row, axis]] * direction[axis]).sum::<f64>() / LIGHT_SPEED
+            let direction = [
+                l,
+                m,
+                -(l * l + m * m) / (1.0 + (1.0 - l * l - m * m).sqrt()),
+            ];
+            (0..3)
+                .map(|axis| observation.uvw[[row, axis]] * direction[axis])
+                .sum::<f64>()
+                / LIGHT_SPEED
         });
-        [hz[0], hz[1 % hz.len()] - hz[0]].map(|hz| seconds.map(|seconds| Complex64::cis(TAU * (seconds * hz).fract())))
+        [hz[0], hz[1 % hz.len()] - hz[0]]
+            .map(|hz| seconds.map(|seconds| Complex64::cis(TAU * (seconds * hz).fract())))
     }
 
     /// `known` keeps the A-terms of the antennas and times met so far.
-    fn responses(&self, row: usize, known: &mut HashMap<(i32, u64), [[Complex64; 4]; PIXELS]>) -> Responses {
+    fn responses(
+        &self,
+        row: usize,
+        known: &mut HashMap<(i32, u64), [[Complex64; 4]; PIXELS]>,
+    ) -> Responses {
         let observation = self.observation;
         let Some(ripples) = observation.ripples else {
             return [[[Complex64::ONE; 4]; 4]; PIXELS];
         };
         let (time, geometry) = (observation.times[row], &observation.geometry);
-        let [p, q] = [0, 1].map(|end| observation.antennas[end][row]).map(|antenna| {
-            let matrices = || self.pixels.map(|[x, y]| ripples.matrix(antenna as usize, time, geometry.l(x), geometry.m(y)));
-            *known.entry((antenna, time.to_bits())).or_insert_with(matrices)
-        });
+        let [p, q] = [0, 1]
+            .map(|end| observation.antennas[end][row])
+            .map(|antenna| {
+                let matrices = || {
+                    self.pixels.map(|[x, y]| {
+                        ripples.matrix(antenna as usize, time, geometry.l(x), geometry.m(y))
+                    })
+                };
+                *known
+                    .entry((antenna, time.to_bits()))
+                    .or_insert_with(matrices)
+            });
         let mut responses = [[[Complex64::ZERO; 4]; 4]; PIXELS];
         for (pixel, (p, q)) in p.iter().zip(&q).enumerate() {
             for (plane, polarization) in self.settings.polarizations.iter().enumerate() {
-                let brightness = polarization.brightness(false).expect("a Stokes parameter").map(widen);
-                let seen = |e: usize| (0..4).map(|b| p[e & 2 | b / 2] * brightness[b] * q[(e & 1) * 2 + b % 2].conj()).sum();
-                let entries = if self.settings.correlations.len() == 2 { [0, 3, 1, 2] } else { [0, 1, 2, 3] };
+                let brightness = polarization
+                    .brightness(false)
+                    .expect("a Stokes parameter")
+                    .map(widen);
+                let seen = |e: usize| {
+                    (0..4)
+                        .map(|b| p[e & 2 | b / 2] * brightness[b] * q[(e & 1) * 2 + b % 2].conj())
+                        .sum()
+                };
+                let entries = if self.settings.correlations.len() == 2 {
+                    [0, 3, 1, 2]
+                } else {
+                    [0, 1, 2, 3]
+                };
                 responses[pixel][plane] = entries.map(seen);
             }
         }
         responses
     }
 
-    pub fn image_error(&self, data: &Array3<Complex32>, flags: Option<&Array3<bool>>, image: &Array3<f32>) -> f64 {
+    pub fn image_error(
+        &self,
+        data: &Array3<Complex32>,
+        flags: Option<&Array3<bool>>,
+        image: &Array3<f32>,
+    ) -> f64 {
         let (planes, correlations) = (image.dim().0, data.dim().2);
-        let add_row = |(mut sums, mut used, mut known): ([[f64; 4]; PIXELS], usize, _), row: usize| {
+        let add_row = |(mut sums, mut used, mut known): ([[f64; 4]; PIXELS], usize, _),
+                       row: usize| {
             let [mut fringes, steps] = self.fringes(row);
             let mut totals = [[Complex64::ZERO; PIXELS]; 4];
-            let values = data.index_axis(Axis(0), row).to_slice().expect("standard order");
+            let values = data
+                .index_axis(Axis(0), row)
+                .to_slice()
+                .expect("standard order");
             for (channel, values) in values.chunks_exact(correlations).enumerate() {
                 if flags.is_none_or(|flags| !flags[[row, channel, 0]]) {
                     used += 1;
                     for (totals, &value) in totals.iter_mut().zip(values) {
-                        totals.iter_mut().zip(&fringes).for_each(|(total, fringe)| *total += widen(value) * fringe.conj());
+                        totals
+                            .iter_mut()
+                            .zip(&fringes)
+                            .for_each(|(total, fringe)| *total += widen(value) * fringe.conj());
                     }
                 }
-                fringes.iter_mut().zip(&steps).for_each(|(fringe, step)| *fringe *= step);
+                fringes
+                    .iter_mut()
+                    .zip(&steps)
+                    .for_each(|(fringe, step)| *fringe *= step);
             }
             let responses = self.responses(row, &mut known);
             for (pixel, plane, c) in ndarray::indices((PIXELS, planes, correlations)) {
@@ -112,26 +162,48 @@ impl<'a> Check<'a> {
             (sums, used, known)
         };
         let rows = (0..data.dim().0).into_par_iter().with_min_len(4096);
-        let parts: Vec<_> = rows.fold(|| ([[0.0; 4]; PIXELS], 0, HashMap::new()), add_row).map(|part| (part.0, part.1)).collect();
+        let parts: Vec<_> = rows
+            .fold(|| ([[0.0; 4]; PIXELS], 0, HashMap::new()), add_row)
+            .map(|part| (part.0, part.1))
+            .collect();
         let weight = parts.iter().map(|part| part.1).sum::<usize>() * correlations.min(2);
-        relative_error(ndarray::indices((PIXELS, planes)).into_iter().map(|(pixel, plane)| {
-            let ([x, y], exact) = (self.pixels[pixel], parts.iter().map(|part| part.0[pixel][plane]).sum::<f64>());
-            (f64::from(image[[plane, y, x]]).into(), (exact / weight as f64).into())
-        }))
+        relative_error(
+            ndarray::indices((PIXELS, planes))
+                .into_iter()
+                .map(|(pixel, plane)| {
+                    let ([x, y], exact) = (
+                        self.pixels[pixel],
+                        parts.iter().map(|part| part.0[pixel][plane]).sum::<f64>(),
+                    );
+                    (
+                        f64::from(image[[plane, y, x]]).into(),
+                        (exact / weight as f64).into(),
+                    )
+                }),
+        )
     }
 
     pub fn predict_error(&self, data: &Array3<Complex32>) -> f64 {
         let ((rows, channels, correlations), mut known) = (data.dim(), HashMap::new());
         let mut pairs = Vec::new();
         for row in (0..rows).rev().step_by((rows / ROWS) | 1) {
-            let ([mut fringes, steps], responses) = (self.fringes(row), self.responses(row, &mut known));
+            let ([mut fringes, steps], responses) =
+                (self.fringes(row), self.responses(row, &mut known));
             for channel in 0..channels {
                 for c in 0..correlations {
-                    let sources = ndarray::indices((PIXELS, self.settings.polarizations.len())).into_iter();
-                    let terms = sources.map(|(pixel, plane)| responses[pixel][plane][c] * fringes[pixel] * f64::from(Self::flux(pixel, plane)));
+                    let sources =
+                        ndarray::indices((PIXELS, self.settings.polarizations.len())).into_iter();
+                    let terms = sources.map(|(pixel, plane)| {
+                        responses[pixel][plane][c]
+                            * fringes[pixel]
+                            * f64::from(Self::flux(pixel, plane))
+                    });
                     pairs.push((widen(data[[row, channel, c]]), terms.sum()));
                 }
-                fringes.iter_mut().zip(&steps).for_each(|(fringe, step)| *fringe *= step);
+                fringes
+                    .iter_mut()
+                    .zip(&steps)
+                    .for_each(|(fringe, step)| *fringe *= step);
             }
         }
         relative_error(pairs.into_iter())

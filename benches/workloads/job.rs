@@ -58,6 +58,10 @@ pub struct Job {
     pub flagged: Option<f64>,
     #[serde(default)]
     pub shuffled: bool,
+    /// Also times the calls with the data and the images on the GPU.
+    #[serde(default)]
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    pub resident: bool,
 }
 
 impl Job {
@@ -66,7 +70,11 @@ impl Job {
         let all: toml::Table = std::fs::read_to_string(folder.join("workloads.toml"))?.parse()?;
         let mut parts = text.split(',');
         let name = parts.next().unwrap_or_default();
-        let mut keys = all.get(name).and_then(|spec| spec.as_table()).ok_or(format!("no observation is called {name}"))?.clone();
+        let mut keys = all
+            .get(name)
+            .and_then(|spec| spec.as_table())
+            .ok_or(format!("no observation is called {name}"))?
+            .clone();
         for part in parts {
             let (key, value) = part.split_once('=').unwrap_or((part, "true"));
             keys.insert(key.into(), value.parse().unwrap_or_else(|_| value.into()));

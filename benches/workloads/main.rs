@@ -13,7 +13,10 @@ use std::time::Instant;
 use clap::Parser;
 use ndarray::{Array3, s};
 use rand::RngExt;
-use wtile::{Backend, BoxError, Complex32, Correlation, InstructionSet, Plan, Polarization, Report, Settings, Stage, Visibilities, Workload};
+use wtile::{
+    Backend, BoxError, Complex32, Correlation, InstructionSet, Plan, Polarization, Report,
+    Settings, Stage, Visibilities, Workload,
+};
 
 use crate::check::Check;
 use crate::job::{Job, Jones};
@@ -67,24 +70,43 @@ fn time(runs: u16, mut run: impl FnMut() -> wtile::Result<Report>) -> wtile::Res
         report = run()?;
         seconds.push(start.elapsed().as_secs_f64());
     }
-    Ok(Timed { first: seconds.remove(0), median: median(seconds), report })
+    Ok(Timed {
+        first: seconds.remove(0),
+        median: median(seconds),
+        report,
+    })
 }
 
-fn settings(arguments: &Arguments, job: &Job, observation: &Observation) -> Result<Settings, BoxError> {
+fn settings(
+    arguments: &Arguments,
+    job: &Job,
+    observation: &Observation,
+) -> Result<Settings, BoxError> {
     let budget = job.budget_gb.map(|gb| (gb * 1e9) as u64);
     Ok(Settings {
         epsilon: job.epsilon.unwrap_or(Settings::default().epsilon),
-        backend: job.backend.as_deref().map_or(Ok(arguments.backend), str::parse)?,
+        backend: job
+            .backend
+            .as_deref()
+            .map_or(Ok(arguments.backend), str::parse)?,
         correlations: match job.jones {
             Jones::None => vec![Correlation::StokesI],
             Jones::Diagonal if !job.iquv => vec![Correlation::XX, Correlation::YY],
             _ => Correlation::LINEAR.to_vec(),
         },
-        polarizations: if job.iquv { Polarization::IQUV.to_vec() } else { vec![Polarization::I] },
+        polarizations: if job.iquv {
+            Polarization::IQUV.to_vec()
+        } else {
+            vec![Polarization::I]
+        },
         aterms: observation.aterms.clone(),
         device_memory: budget,
         host_memory: budget,
-        instruction_set: if arguments.avx2 { InstructionSet::Avx2 } else { InstructionSet::Best },
+        instruction_set: if arguments.avx2 {
+            InstructionSet::Avx2
+        } else {
+            InstructionSet::Best
+        },
         ..Settings::default()
     })
 }
@@ -101,14 +123,25 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
     let observation = Observation::new(&arguments.folder, &job)?;
     let settings = settings(arguments, &job, &observation)?;
     let (rows, correlations) = (observation.uvw.nrows(), settings.correlations.len());
-    let mut data = observation.random(correlations, |rng| Complex32::new(rng.random(), rng.random()) - Complex32::new(0.5, 0.5));
-    let flags = job.flagged.map(|share| observation.random(correlations, |rng| rng.random_bool(share)));
+    let mut data = observation.random(correlations, |rng| {
+        Complex32::new(rng.random(), rng.random()) - Complex32::new(0.5, 0.5)
+    });
+    let flags = job
+        .flagged
+        .map(|share| observation.random(correlations, |rng| rng.random_bool(share)));
     let mut image = Array3::<f32>::zeros((settings.polarizations.len(), job.size, job.size));
     image.par_mapv_inplace(|_| 1.0);
-    let (all, check) = (observation.coordinates(0..rows), Check::new(&observation, &settings));
+    let (all, check) = (
+        observation.coordinates(0..rows),
+        Check::new(&observation, &settings),
+    );
     let calls = job.calls.unwrap_or(1);
     let parts = || (0..calls).map(|call| call * rows / calls..(call + 1) * rows / calls);
-    let workload = Workload { rows: Some(rows.div_ceil(calls)), single_call: calls == 1, ..Workload::of(&all, None)? };
+    let workload = Workload {
+        rows: Some(rows.div_ceil(calls)),
+        single_call: calls == 1,
+        ..Workload::of(&all, None)?
+    };
 
     let start = Instant::now();
     let meter = Meter::start(settings.backend != Backend::Cpu && has_gpu(), job.free_gb)?;
@@ -117,14 +150,18 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
     let dry_run = plan.dry_run(&workload)?;
     let imaged = time(arguments.runs, || {
         let visibilities = |rows: std::ops::Range<usize>| Visibilities {
-            flags: flags.as_ref().map(|flags| flags.slice(s![rows.clone(), .., ..])),
+            flags: flags
+                .as_ref()
+                .map(|flags| flags.slice(s![rows.clone(), .., ..])),
             ..Visibilities::new(data.slice(s![rows, .., ..]))
         };
         if calls == 1 {
             return plan.image(&all, &visibilities(0..rows), image.view_mut());
         }
         let mut imager = plan.imager(&workload)?;
-        parts().try_for_each(|rows| imager.add(&observation.coordinates(rows.clone()), &visibilities(rows)))?;
+        parts().try_for_each(|rows| {
+            imager.add(&observation.coordinates(rows.clone()), &visibilities(rows))
+        })?;
         imager.finish(image.view_mut())
     })?;
     let measured = meter.read()?;
@@ -135,30 +172,116 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
             return plan.predict(&all, image.view(), data.view_mut());
         }
         let mut predictor = plan.predictor(&workload, image.view())?;
-        parts().try_for_each(|rows| predictor.predict(&observation.coordinates(rows.clone()), data.slice_mut(s![rows, .., ..])))?;
+        parts().try_for_each(|rows| {
+            predictor.predict(
+                &observation.coordinates(rows.clone()),
+                data.slice_mut(s![rows, .., ..]),
+            )
+        })?;
         predictor.finish()
     })?;
 
     let line = |label: &str, value: String| println!("  {label:46} {value}");
-    println!("{text}: {} visibilities, {}², {}", rows * job.channels, job.size, plan.backend());
-    let errors = format!("errors {image_error:.1e} / {:.1e}", check.predict_error(&data));
-    line("wtile, from host", format!("{:.4} / {:.4}   {errors}", imaged.median, predicted.median));
-    line("wtile, making the plan + the first image", format!("{setup:.3} + {:.3}", imaged.first));
+    println!(
+        "{text}: {} visibilities, {}², {}",
+        rows * job.channels,
+        job.size,
+        plan.backend()
+    );
+    let errors = format!(
+        "errors {image_error:.1e} / {:.1e}",
+        check.predict_error(&data)
+    );
+    line(
+        "wtile, from host",
+        format!("{:.4} / {:.4}   {errors}", imaged.median, predicted.median),
+    );
+    line(
+        "wtile, making the plan + the first image",
+        format!("{setup:.3} + {:.3}", imaged.first),
+    );
     let name = text.split(',').next().unwrap_or(text);
-    if let Some(python) = arguments.ducc.as_ref().filter(|_| name == text) {
-        let [image, predict] = peers::time_ducc(python, &arguments.folder, name, arguments.runs.into())?;
-        let ratios = format!("{:.2}× / {:.2}×", image / imaged.median, predict / predicted.median);
-        line("ducc0, in this run", format!("{image:.3} / {predict:.3}   wtile is {ratios} as fast"));
+    if let Some(python) = arguments
+        .ducc
+        .as_ref()
+        .filter(|_| text.trim_end_matches(",resident") == name)
+    {
+        let [image, predict] =
+            peers::time_ducc(python, &arguments.folder, name, arguments.runs.into())?;
+        let ratios = format!(
+            "{:.2}× / {:.2}×",
+            image / imaged.median,
+            predict / predicted.median
+        );
+        line(
+            "ducc0, in this run",
+            format!("{image:.3} / {predict:.3}   wtile is {ratios} as fast"),
+        );
     }
-    for (label, value) in peers::recorded(&arguments.folder, name, &job, plan.backend() == Backend::Cpu)? {
+    for (label, value) in peers::recorded(
+        &arguments.folder,
+        name,
+        &job,
+        plan.backend() == Backend::Cpu,
+    )? {
         line(&label, value);
+    }
+    #[cfg_attr(not(feature = "cuda"), allow(unused_mut))]
+    let mut reports = vec![("image", imaged.report), ("predict", predicted.report)];
+    #[cfg(feature = "cuda")]
+    if plan.backend() == Backend::Cuda && job.resident {
+        let mut resident = plan.into_resident(&workload)?;
+        resident.add(&all, &Visibilities::new(data.view()))?;
+        let on_device = || {
+            wtile::DeviceImage::new(
+                0,
+                image.dim().into(),
+                image.as_slice().expect("standard order"),
+            )
+        };
+        let (model, mut dirty) = (on_device()?, on_device()?);
+        let imaged = time(arguments.runs, || resident.image(&mut dirty))?;
+        let pixels = Array3::from_shape_vec(image.dim(), dirty.to_vec()?)?;
+        let image_error = check.image_error(&data, None, &pixels);
+        let predicted = time(arguments.runs, || resident.predict(&model, &mut []))?;
+        let cycle = time(arguments.runs, || resident.residual(&model, &mut dirty))?;
+        resident.predict(&model, &mut [data.view_mut()])?;
+        let errors = format!(
+            "errors {image_error:.1e} / {:.1e}",
+            check.predict_error(&data)
+        );
+        line(
+            "wtile, resident",
+            format!("{:.4} / {:.4}   {errors}", imaged.median, predicted.median),
+        );
+        line(
+            "wtile, resident, model to residual",
+            format!("{:.4}", cycle.median),
+        );
+        reports.extend([
+            ("resident image", imaged.report),
+            ("resident predict", predicted.report),
+        ]);
     }
     if arguments.details {
         println!("    {}", dry_run.to_string().replace('\n', "\n    "));
-        println!("    measured  device {}, host {}", wtile::Bytes(measured.device), wtile::Bytes(measured.host));
-        for (direction, report) in [("image", &imaged.report), ("predict", &predicted.report)] {
-            let stages = Stage::ALL.map(|stage| format!("{stage:?} {:.1}", report.timings.of(stage).as_secs_f64() * 1e3));
-            println!("    {direction:9} ms: {}\n              {:?}", stages.join(", "), report.work);
+        println!(
+            "    measured  device {}, host {}",
+            wtile::Bytes(measured.device),
+            wtile::Bytes(measured.host)
+        );
+        for (direction, report) in reports {
+            let stages = Stage::ALL.map(|stage| {
+                format!(
+                    "{stage:?} {:.1}",
+                    report.timings.of(stage).as_secs_f64() * 1e3
+                )
+            });
+            println!(
+                "    {direction}, ms: {}\n      {:?}",
+                stages.join(", "),
+                report.work
+            );
         }
     }
     Ok(())
@@ -167,12 +290,29 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
 fn main() -> Result<(), BoxError> {
     let mut arguments = Arguments::parse();
     if arguments.jobs.is_empty() && arguments.backend != Backend::Cpu && has_gpu() {
-        arguments.jobs.extend(LARGE.map(String::from));
-        arguments.jobs.extend(LARGE.map(|name| format!("{name},jones=full,support=5,iquv")));
-        arguments.jobs.extend(["lofar,jones=diagonal,support=5", "vlbi,jones=diagonal,support=32", "tiny"].map(String::from));
+        arguments
+            .jobs
+            .extend(LARGE.map(|name| format!("{name},resident")));
+        arguments
+            .jobs
+            .extend(LARGE.map(|name| format!("{name},jones=full,support=5,iquv")));
+        arguments.jobs.extend(
+            [
+                "lofar,jones=diagonal,support=5",
+                "vlbi,jones=diagonal,support=32",
+                "tiny",
+            ]
+            .map(String::from),
+        );
     } else if arguments.jobs.is_empty() {
         arguments.jobs.extend(SMALL.map(String::from));
     }
-    println!("Seconds to image / predict, on {} threads", rayon::current_num_threads());
-    arguments.jobs.iter().try_for_each(|job| run_job(&arguments, job))
+    println!(
+        "Seconds to image / predict, on {} threads",
+        rayon::current_num_threads()
+    );
+    arguments
+        .jobs
+        .iter()
+        .try_for_each(|job| run_job(&arguments, job))
 }

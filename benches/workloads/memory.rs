@@ -6,13 +6,18 @@ use wtile::{BoxError, Footprint};
 fn process_status(key: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let line = status.lines().find_map(|line| line.strip_prefix(key));
-    line.and_then(|line| line.split_whitespace().next()?.parse().ok()).map_or(0, |kilobytes: u64| kilobytes << 10)
+    line.and_then(|line| line.split_whitespace().next()?.parse().ok())
+        .map_or(0, |kilobytes: u64| kilobytes << 10)
 }
 
 pub struct Meter {
     host_before: u64,
     #[cfg(feature = "cuda")]
-    gpu: Option<(wtile_cuda::Device, u64, wtile_cuda::memory::DeviceBuffer<u8>)>,
+    gpu: Option<(
+        wtile_cuda::Device,
+        u64,
+        wtile_cuda::memory::DeviceBuffer<u8>,
+    )>,
 }
 
 impl Meter {
@@ -42,7 +47,10 @@ impl Meter {
         let host = process_status("VmHWM:").saturating_sub(self.host_before);
         #[cfg(feature = "cuda")]
         if let Some((device, before, _)) = &self.gpu {
-            return Ok(Footprint { device: before.saturating_sub(device.free_memory()?), host });
+            return Ok(Footprint {
+                device: before.saturating_sub(device.free_memory()?),
+                host,
+            });
         }
         Ok(Footprint { device: 0, host })
     }

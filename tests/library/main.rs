@@ -37,5 +37,6 @@ mod gains;
 mod lifecycle;
 mod memory;
 mod numerical;
+mod resident;
 mod polarization;
 mod screens;

@@ -4,7 +4,6 @@ use ndarray::{Array2, Array3, Axis, s};
 use num_complex::Complex32;
 use rand::seq::SliceRandom;
 use wtile::{Backend, Coordinates, Error, ImageGeometry, Visibilities};
-use wtile_core::backend::Backend as _;
 use wtile_core::layout::Layout;
 
 use crate::case::{Case, data_difference, field, image_difference, rng};
@@ -56,16 +55,13 @@ fn samples_on_borders(backend: Backend) {
     ] {
         let geometry = field(128, degrees);
         let empty = Case::random(backend, geometry, 0, 1, 0.0).with_epsilon(epsilon);
-        let nodes = match backend {
-            Backend::Cpu => {
-                wtile_cpu::CpuBackend::new(empty.settings.instruction_set.level())
-                    .preferences()
-                    .nodes
-            }
-            _ => 24,
+        let costs = match backend {
+            #[cfg(feature = "cuda")]
+            Backend::Cuda | Backend::Hybrid => wtile_cuda::SUBGRID_COSTS,
+            _ => wtile_cpu::SUBGRID_COSTS,
         };
         let layout =
-            Layout::new(geometry, epsilon, empty.plan().mixing().clone(), nodes, 0).unwrap();
+            Layout::new(geometry, epsilon, empty.plan().mixing().clone(), costs, 0).unwrap();
         let (subgrid, tiles) = (&layout.subgrid, &layout.tiles);
         let (side, leaf) = (
             subgrid.box_cells as f64,

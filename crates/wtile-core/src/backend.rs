@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::layout::{Layout, TileLevel, Window};
+use crate::layout::{Layout, SubgridCosts, TileLevel, Window};
 use crate::memory::{Capacity, Footprint};
 use crate::plan::{Batch, Chunk};
 use crate::report::Timings;
-use crate::{Complex32, Result};
+use crate::{Complex32, Error, Result};
 
 /// Which of the two operators is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +26,8 @@ pub enum Direction {
 /// How a backend likes its work, memory allowing.
 #[derive(Clone, Copy, Debug)]
 pub struct Preferences {
-    /// The fewest nodes along an axis of a subgrid.
-    pub nodes: usize,
+    /// What subgrids cost it.
+    pub subgrids: SubgridCosts,
     /// Chunks in flight at once.
     pub slots: usize,
     /// Samples in a chunk.
@@ -100,6 +100,25 @@ pub struct ShiftBatch {
 /// The most members in a [`ShiftBatch`].
 pub const MAX_SHIFT_MEMBERS: usize = 4096;
 
+/// What the next batches of a kept chunk work on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// The data.
+    Data,
+    /// Room for a prediction.
+    Prediction,
+    /// The data less the weighted prediction, which is used up.
+    Residual,
+    /// The weighted prediction, which is used up.
+    Weighted,
+}
+
+/// An image in the memory of a device. Only the backend that knows its type can reach it.
+pub trait DeviceImage: std::any::Any + Send + Sync {
+    /// `[plane, y, x]`.
+    fn shape(&self) -> [usize; 3];
+}
+
 /// The stages of the pipeline on one kind of hardware.
 pub trait Backend: Send + Sync {
     /// How it likes its work.
@@ -152,8 +171,50 @@ pub trait Backend: Send + Sync {
     /// Fills a plane of the grid from the image's rows.
     fn image_to_grid(&mut self, plane: usize, source: Source<f32>) -> Result<()>;
 
+    /// Transforms a plane of the grid to or from an image on the device. Returns the first row in
+    /// which a pixel is not finite.
+    fn device_image(
+        &mut self,
+        _: Direction,
+        _plane: usize,
+        _scale: f32,
+        _: &dyn DeviceImage,
+    ) -> Result<Option<usize>> {
+        Err(foreign_image())
+    }
+
+    /// Gives a chunk with its samples and their weights a slot of its own until the next
+    /// [`Backend::reserve`], if that takes at most `room` bytes. Returns the slot and the bytes.
+    fn keep_chunk(
+        &mut self,
+        _: &Chunk,
+        _data: &[Complex32],
+        _weights: &[f32],
+        _room: u64,
+    ) -> Result<Option<(usize, u64)>> {
+        Ok(None)
+    }
+
+    /// Readies a slot from [`Backend::keep_chunk`] for its batches.
+    fn use_kept(&mut self, slot: usize, _: Use) -> Result<()> {
+        Err(Error::invalid(
+            "the slot",
+            slot,
+            "one that the backend keeps",
+        ))
+    }
+
     /// Waits for all work, and adds the time that it took in each stage.
     fn finish(&mut self, timings: &mut Timings) -> Result<()>;
+}
+
+/// The error for a [`DeviceImage`] that a backend cannot reach.
+pub fn foreign_image() -> Error {
+    Error::invalid(
+        "the image",
+        "in device memory",
+        "on the host, or on the GPU of a plan with the cuda backend",
+    )
 }
 
 /// A grid in host memory, for a device that has no room for its own.

@@ -12,6 +12,8 @@ use crate::{Complex32, Error, Result};
 const AMPLE_POOL_BYTES: usize = 4 << 30;
 /// The share of the grid's size that is enough where rows come sorted by direction in one call.
 const SWEEP_POOL_SHARE: usize = 4;
+/// The least there, for leaves and for branches: about one ray of the uv plane with all its w.
+const SWEEP_POOL_BYTES: [usize; 2] = [32 << 20, 96 << 20];
 /// With no word on the largest w, windows of this many pixels are provided, memory allowing.
 const AMPLE_WINDOW_PIXELS: usize = 8192 * 8192;
 /// The most values of A-terms that a chunk holds, unless one time slot alone needs more.
@@ -199,11 +201,13 @@ impl Capacity {
         let value_bytes = size_of::<Complex32>();
         let grid_bytes = layout.grid_values() / layout.mixing.planes() * value_bytes;
         let pool_bytes = match liked.gather_rows && workload.single_call && antennas == 0 {
-            true => (grid_bytes / SWEEP_POOL_SHARE).max(32 << 20),
-            false => AMPLE_POOL_BYTES
-                .min(64 * grid_bytes)
-                .max(grid_bytes / 2)
-                .max(64 << 20),
+            true => SWEEP_POOL_BYTES.map(|least| least.max(grid_bytes / SWEEP_POOL_SHARE)),
+            false => {
+                [AMPLE_POOL_BYTES
+                    .min(64 * grid_bytes)
+                    .max(grid_bytes / 2)
+                    .max(64 << 20); 2]
+            }
         };
         let tiles = [TileLevel::Leaf, TileLevel::Branch].map(|level| {
             let within = |reach| {
@@ -214,7 +218,7 @@ impl Capacity {
             let most = workload
                 .reach
                 .map_or(usize::MAX, |reach| within(reach) as usize);
-            most.min(pool_bytes / (layout.tiles.pixels(level) * value_bytes))
+            most.min(pool_bytes[level as usize] / (layout.tiles.pixels(level) * value_bytes))
         });
         let leaf_windows =
             2 * tiles[0] * layout.mixing.planes() * layout.tiles.pixels(TileLevel::Leaf);

@@ -7,7 +7,7 @@ use fearless_simd::{Level, dispatch};
 use ndarray::{ArrayView3, ArrayViewMut3, Axis, aview1};
 
 use crate::aterm::JonesKind;
-use crate::backend::Backend;
+use crate::backend::{Pieces, Source};
 use crate::error::check_shape;
 use crate::plan::{Band, Chunk, RowState, RowTag};
 use crate::polarization::{Lane, Mixing};
@@ -19,28 +19,38 @@ use crate::{Complex32, Error, Result};
 /// Counts for each weight group. There are at most as many groups as planes.
 type GroupCounts = [SampleCounts; 4];
 
-/// Writes the chunk's samples to a slot, trims its rows to what needs gridding, and adds to the
-/// counts of each plane.
+/// Hands the chunk's samples to `write`, trims its rows to what needs gridding, and adds to the
+/// counts of each plane. `weights` gets what a predicted sample must be multiplied by to match.
 pub(crate) fn pack(
     mixing: &Mixing,
     level: Level,
     visibilities: &Visibilities,
     chunk: &mut Chunk,
-    (backend, slot): (&mut dyn Backend, usize),
+    (write, weights): (
+        impl FnOnce(Pieces, Source<Complex32>) -> Result<()>,
+        Option<&mut [f32]>,
+    ),
     counts: &mut [SampleCounts],
 ) -> Result<()> {
     let (pieces, piece_rows) = chunk.pieces(mixing.lanes());
-    let parts: Vec<Mutex<(&mut [RowTag], GroupCounts)>> = (chunk.tags.chunks_mut(piece_rows))
-        .map(|tags| Mutex::new((tags, GroupCounts::default())))
+    let mut weights = weights.map(|weights| weights.chunks_mut(pieces.length));
+    let parts: Vec<_> = (chunk.tags.chunks_mut(piece_rows))
+        .map(|tags| {
+            Mutex::new((
+                tags,
+                weights.as_mut().and_then(Iterator::next),
+                GroupCounts::default(),
+            ))
+        })
         .collect();
-    backend.write_samples(slot, pieces, &|piece, samples| {
-        let (tags, counts) = &mut *parts[piece].lock().expect("each piece is filled once");
+    write(pieces, &|piece, samples| {
+        let (tags, weights, counts) = &mut *parts[piece].lock().expect("each piece is filled once");
         let mut packer = Packer::new(mixing, visibilities, &chunk.band);
         let rows = &chunk.source_rows[piece * piece_rows..];
-        dispatch!(level, _ => packer.pack_rows(rows, tags, samples, counts));
+        dispatch!(level, _ => packer.pack_rows(rows, tags, (samples, weights.as_deref_mut()), counts));
     })?;
     for part in parts {
-        let (_, groups) = part.into_inner().expect("each piece was filled");
+        let (.., groups) = part.into_inner().expect("each piece was filled");
         for (counts, &group) in counts.iter_mut().zip(&mixing.plane_groups) {
             *counts += groups[group];
         }
@@ -140,7 +150,7 @@ impl<'a> Packer<'a> {
         &mut self,
         rows: &[usize],
         tags: &mut [RowTag],
-        samples: &mut [Complex32],
+        (samples, mut kept_weights): (&mut [Complex32], Option<&mut [f32]>),
         counts: &mut GroupCounts,
     ) {
         let channels = self.band.channels.len();
@@ -149,9 +159,12 @@ impl<'a> Packer<'a> {
             weights,
             flags,
         } = self.visibilities;
-        let plain = self.mixing.correlations == 1 && weights.is_none() && flags.is_none();
+        let plain = self.mixing.correlations == 1
+            && weights.is_none()
+            && flags.is_none()
+            && kept_weights.is_none();
         let packed_rows = samples.chunks_exact_mut(self.mixing.lanes() * channels);
-        for ((&row, tag), packed) in rows.iter().zip(tags).zip(packed_rows) {
+        for (index, ((&row, tag), packed)) in rows.iter().zip(tags).zip(packed_rows).enumerate() {
             if tag.state != RowState::Usable {
                 counts
                     .iter_mut()
@@ -175,6 +188,9 @@ impl<'a> Packer<'a> {
                 {
                     self.mix(lane, sign, packed);
                 }
+            }
+            if let Some(kept) = &mut kept_weights {
+                self.write_weights(&mut kept[index * packed.len()..]);
             }
             let is_live = |&channel: &usize| {
                 packed[channel..]
@@ -228,6 +244,25 @@ impl<'a> Packer<'a> {
             counts.invalid_data += u64::from(invalid);
             counts.flagged += channels as u64 - u64::from(used + invalid);
             counts.weight_sum += sum(joint);
+        }
+    }
+
+    #[inline(always)]
+    fn write_weights(&self, kept: &mut [f32]) {
+        let channels = self.band.channels.len();
+        for (lane, kept) in self
+            .mixing
+            .lanes
+            .iter()
+            .zip(kept.chunks_exact_mut(channels))
+        {
+            let gain = lane.sources.len() as f32 / self.mixing.hands;
+            for (kept, weight) in kept
+                .iter_mut()
+                .zip(&self.joint[lane.weight_group * channels..])
+            {
+                *kept = weight * gain;
+            }
         }
     }
 

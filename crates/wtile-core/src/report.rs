@@ -134,7 +134,7 @@ pub struct Report {
 }
 
 /// How far a run has come.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
     /// Samples handed to the backend since the run began.
     pub samples_done: u64,

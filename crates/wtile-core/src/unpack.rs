@@ -6,20 +6,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fearless_simd::{Level, dispatch};
 use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
-use crate::backend::Backend;
+use crate::backend::{Pieces, Sink};
 use crate::plan::{Band, Chunk, RowState, RowTag};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
 use crate::{Complex32, Error, Result};
 
-/// Writes the chunk's samples from a slot to their places in `output`, and adds to the counts of
+/// Writes the chunk's samples from `read` to their places in `output`, and adds to the counts of
 /// each plane. Rows that cannot be predicted become zero.
 pub(crate) fn unpack(
     mixing: &Mixing,
     level: Level,
     mut output: ArrayViewMut3<Complex32>,
     chunk: &Chunk,
-    (backend, slot): (&mut dyn Backend, usize),
+    read: impl FnOnce(Pieces, Sink<Complex32>) -> Result<()>,
     counts: &mut [SampleCounts],
 ) -> Result<()> {
     let (pieces, piece_rows) = chunk.pieces(mixing.lanes());
@@ -33,7 +33,7 @@ pub(crate) fn unpack(
         (output, taken) = (rest, end);
     }
     let overflowed = AtomicBool::new(false);
-    backend.read_samples(slot, pieces, &|piece, samples| {
+    read(pieces, &|piece, samples| {
         let (part, first_row, counts) = &mut *parts[piece].lock().expect("each piece is read once");
         let channels = chunk.band.channels.len();
         let start = piece * piece_rows;

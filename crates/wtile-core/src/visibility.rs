@@ -87,9 +87,9 @@ impl<'a> Coordinates<'a> {
     }
 
     /// The uvw of a row, unless it is not finite.
-    #[inline]
+    #[inline(always)]
     pub fn finite_uvw(&self, row: usize) -> Option<[f64; 3]> {
-        let uvw = [0, 1, 2].map(|axis| self.uvw[[row, axis]]);
+        let uvw = [self.uvw[[row, 0]], self.uvw[[row, 1]], self.uvw[[row, 2]]];
         uvw.iter().all(|metres| metres.is_finite()).then_some(uvw)
     }
 

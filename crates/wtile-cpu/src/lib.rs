@@ -23,7 +23,7 @@ use rayon::prelude::*;
 use wtile_core::backend::{
     Backend, Direction, HostGrid, Pieces, Preferences, ShiftBatch, Sink, Source,
 };
-use wtile_core::layout::{Layout, TileLevel};
+use wtile_core::layout::{Layout, SubgridCosts, TileLevel};
 use wtile_core::memory::{Capacity, Footprint};
 use wtile_core::plan::{Batch, Chunk};
 use wtile_core::report::{Stage, Timings};
@@ -39,6 +39,12 @@ use crate::w_shift::{Context, Shifter, Tile};
 /// the slowest thread is short beside them.
 const CHUNK_SAMPLES_PER_THREAD: usize = 1 << 20;
 const WINDOW_PIXELS_PER_THREAD: usize = 4 << 20;
+
+/// A sample costs the square of the nodes for each term, so both are kept few.
+pub const SUBGRID_COSTS: SubgridCosts = SubgridCosts {
+    least_nodes: 16,
+    one_term_aspect: 0.3,
+};
 
 /// Runs the pipeline on the threads of the current rayon pool.
 pub struct CpuBackend {
@@ -96,7 +102,7 @@ impl Backend for CpuBackend {
     fn preferences(&self) -> Preferences {
         let threads = rayon::current_num_threads();
         Preferences {
-            nodes: 16,
+            subgrids: SUBGRID_COSTS,
             slots: 1,
             chunk_samples: CHUNK_SAMPLES_PER_THREAD * threads.max(4),
             batch_items: 1 << 17,
@@ -177,7 +183,7 @@ impl Backend for CpuBackend {
             Mutex::new(Worker::new(layout))
         });
         if direction == Direction::Predict && layout.subgrid.w_kernel.is_used() {
-            samples[..chunk.rows.len() * layout.mixing.lanes() * chunk.frequencies().len()].fill(0);
+            samples[..chunk.samples() * layout.mixing.lanes()].fill(0);
         }
         Ok(())
     }

@@ -91,11 +91,20 @@ argument_structs! {
         planes: u32,
         leaf_size: u32,
     }
+    /// Of `combine`.
+    CombineArguments {
+        data: Pointer<Complex32>,
+        weights: Pointer<f32>,
+        samples: Pointer<Complex32>,
+        count: u64,
+        keep: f32,
+        sign: f32,
+    }
     /// Of `clear_tiles`.
     ClearArguments {
         slots: Pointer<u32>,
         tiles: Pointer<Complex32>,
-        slot_values: u64,
+        size: [u32; 2],
     }
     /// Of the other kernels of `w_shift.cu`.
     ShiftArguments {
@@ -105,6 +114,7 @@ argument_structs! {
         targets: Pointer<Complex32>,
         member_windows: Pointer<Complex32>,
         column_windows: Pointer<Complex32>,
+        steps: [f64; 2],
         curvature: Curvature,
         w_kernel: WKernel,
         size: [u32; 2],
@@ -121,6 +131,7 @@ argument_structs! {
         pixels: Pointer<f32>,
         corrections: [Pointer<f32>; 2],
         visible: Pointer<[u32; 2]>,
+        faulty_rows: Pointer<u32>,
         grid_size: [u32; 2],
         image_size: [u32; 2],
         first_row: u32,

@@ -103,6 +103,8 @@ pub(crate) struct Buffers<A: Allocator = Device> {
     /// The grid's transform borrows these two for its lines and its image rows.
     pub member_windows: A::Buffer<Complex32>,
     pub column_windows: A::Buffer<Complex32>,
+    /// The image rows from the first that has a pixel that is not finite.
+    pub faulty_rows: A::Buffer<u32>,
     /// Empty when the grid is on the host.
     pub grid: A::Buffer<Complex32>,
 }
@@ -183,6 +185,7 @@ impl<A: Allocator> Buffers<A> {
             item_images: allocator.empty(capacity.batch_items * lanes * subgrid.node_count())?,
             subgrid_images: allocator
                 .empty(capacity.batch_items * planes * subgrid.node_count())?,
+            faulty_rows: allocator.copy(&[0])?,
             tile_slots: allocator.empty(MAX_SHIFT_MEMBERS)?,
             members: allocator.empty(MAX_SHIFT_MEMBERS)?,
             columns: allocator.empty(MAX_SHIFT_MEMBERS)?,

@@ -31,6 +31,7 @@ const SOURCE: &str = sources!(
     "degridder.cu",
     "aterm.cu",
     "adder.cu",
+    "combine.cu",
     "w_shift.cu",
     "grid_fft.cu"
 );
@@ -161,15 +162,24 @@ fn run_nvrtc(source: &str, options: &[String], machine_code: bool) -> Result<Vec
 mod tests {
     use rayon::prelude::*;
     use wtile_core::geometry::ImageGeometry;
-    use wtile_core::layout::NODE_COUNTS;
+    use wtile_core::layout::{NODE_COUNTS, SubgridCosts};
     use wtile_core::polarization::{Correlation, Mixing, Polarization};
 
     use super::*;
 
     fn variant(nodes: usize, capability: u32) -> Variant {
         let mixing = Mixing::new(&[Correlation::StokesI], &[Polarization::I], None).unwrap();
-        let layout =
-            Layout::new(ImageGeometry::new(512, 512, 1e-5), 1e-5, mixing, nodes, 0).unwrap();
+        let layout = Layout::new(
+            ImageGeometry::new(512, 512, 1e-5),
+            1e-5,
+            mixing,
+            SubgridCosts {
+                least_nodes: nodes,
+                ..crate::SUBGRID_COSTS
+            },
+            0,
+        )
+        .unwrap();
         Variant::new(&layout, capability, false)
     }
 

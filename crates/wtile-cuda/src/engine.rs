@@ -1,5 +1,6 @@
 //! The device's state for one layout and capacity: its streams, buffers and plans.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaEvent, CudaStream};
@@ -14,6 +15,7 @@ use crate::buffers::{Allocator, Buffers, Counter, fft_work_bytes, window_values}
 use crate::device::InStage;
 use crate::fft::Ffts;
 use crate::kernels::Kernels;
+use crate::resident::Kept;
 use crate::staging::Staging;
 use crate::timer::Timer;
 
@@ -51,6 +53,8 @@ pub(crate) struct Engine {
     pub timer: Timer,
     /// For each slot: recorded after the last kernel that uses it.
     pub slot_done: Vec<CudaEvent>,
+    /// The chunks that stay, by their slots, which follow the ordinary ones.
+    pub kept: HashMap<usize, Kept>,
     /// The rows of the grid from which on all cells are zero, when imaging.
     pub used_rows: usize,
     pub streams: Streams,
@@ -112,6 +116,7 @@ impl Engine {
             plans: Staging::new(device, PLAN_PIECES, PLAN_PIECE_BYTES)?,
             timer: Timer::default(),
             slot_done: (0..capacity.slots).map(event).collect::<Result<_>>()?,
+            kept: HashMap::new(),
             used_rows: 0,
             streams,
         })

@@ -4,10 +4,11 @@
 use std::ops::Range;
 
 use cudarc::driver::CudaEvent;
-use wtile_core::backend::{PIECE_BYTES, Pieces, Sink, Source};
+use wtile_core::backend::{Direction, PIECE_BYTES, Pieces, Sink, Source};
 use wtile_core::report::Stage;
 use wtile_core::{Complex32, Result};
 
+use crate::DeviceImage;
 use crate::arguments::GridFftArguments;
 use crate::device::InStage;
 use crate::engine::{Engine, order};
@@ -27,9 +28,7 @@ const MAX_BAND_PAIRS: usize = 65535;
 
 impl Engine {
     pub fn grid_to_image(&mut self, plane: usize, scale: f32, sink: Sink<f32>) -> Result<()> {
-        self.timed(Stage::GridFft, |engine| {
-            engine.transform_rows(plane, engine.used_rows, Sign::Forward)
-        })?;
+        self.transform_along_v(Direction::Image, plane)?;
         let mut pending: Option<(GridFftArguments, CudaEvent)> = None;
         for (index, rows) in self.bands().enumerate() {
             let band = self.band_arguments(plane, index, rows, scale);
@@ -65,27 +64,67 @@ impl Engine {
             self.timed(Stage::GridFft, |engine| engine.rows_to_lines(band))?;
             previous = self.streams.compute.record_event(None).in_stage(STAGE)?;
         }
+        self.transform_along_v(Direction::Predict, plane)
+    }
+
+    /// Returns the first row with a pixel that is not finite. The pipeline has checked the shape.
+    pub fn device_image(
+        &mut self,
+        direction: Direction,
+        plane: usize,
+        scale: f32,
+        image: &DeviceImage,
+    ) -> Result<Option<usize>> {
+        let [_, height, width] = self.layout.image_shape();
+        // The caller's own streams may still be using the image.
+        self.streams
+            .compute
+            .context()
+            .synchronize()
+            .in_stage(STAGE)?;
+        self.buffers.faulty_rows.zero(&self.streams.compute, 1)?;
+        if direction == Direction::Image {
+            self.transform_along_v(direction, plane)?;
+        }
+        for rows in self.bands() {
+            let pixels = image.pointer.add((plane * height + rows.start) * width);
+            let band = GridFftArguments {
+                pixels,
+                ..self.band_arguments(plane, 0, rows, scale)
+            };
+            self.timed(Stage::GridFft, |engine| match direction {
+                Direction::Image => engine.lines_to_rows(band),
+                Direction::Predict => engine.rows_to_lines(band),
+            })?;
+        }
+        if direction == Direction::Predict {
+            self.transform_along_v(direction, plane)?;
+        }
+        let faulty_rows = self.buffers.faulty_rows.read(0, 1)?[0] as usize;
+        Ok((faulty_rows > 0).then_some(height - faulty_rows))
+    }
+
+    fn transform_along_v(&mut self, direction: Direction, plane: usize) -> Result<()> {
         self.timed(Stage::GridFft, |engine| {
-            engine.zero_padding(plane)?;
-            engine.transform_rows(plane, engine.layout.grid_rows(), Sign::Inverse)
+            let (rows, sign) = match direction {
+                Direction::Image => (engine.used_rows, Sign::Forward),
+                Direction::Predict => engine
+                    .zero_padding(plane)
+                    .map(|()| (engine.layout.grid_rows(), Sign::Inverse))?,
+            };
+            let shape = Shape::Line(engine.layout.field.grid[1]);
+            // SAFETY: these rows lie within the plane, which `grid_plane` checks.
+            unsafe {
+                engine
+                    .ffts
+                    .transform(engine.grid_plane(plane), shape, rows, sign)
+            }
         })
     }
 
     fn grid_plane(&self, plane: usize) -> DevicePointer<Complex32> {
         let values = self.layout.grid_rows() * self.layout.field.grid[1];
         self.buffers.grid.span(plane * values, values)
-    }
-
-    fn transform_rows(&mut self, plane: usize, rows: usize, sign: Sign) -> Result<()> {
-        // SAFETY: these rows lie within the plane, which `grid_plane` checks.
-        unsafe {
-            self.ffts.transform(
-                self.grid_plane(plane),
-                Shape::Line(self.layout.field.grid[1]),
-                rows,
-                sign,
-            )
-        }
     }
 
     /// Zeroes the cells of each grid row that no image row fills.
@@ -141,6 +180,7 @@ impl Engine {
                 .each_ref()
                 .map(|table| table.pointer()),
             visible: buffers.tables.visible.pointer(),
+            faulty_rows: buffers.faulty_rows.pointer(),
             grid_size: field.grid.map(|size| size as u32),
             image_size: [field.image.width as u32, field.image.height as u32],
             first_row: rows.start as u32,

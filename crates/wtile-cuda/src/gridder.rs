@@ -55,6 +55,16 @@ impl Engine {
     }
 
     pub fn load_chunk(&mut self, direction: Direction, slot: usize, chunk: &Chunk) -> Result<()> {
+        self.upload_chunk(slot, chunk)?;
+        match direction {
+            Direction::Image => Ok(()),
+            Direction::Predict => {
+                self.prepare_prediction(slot, chunk.samples() * self.layout.mixing.lanes())
+            }
+        }
+    }
+
+    pub fn upload_chunk(&self, slot: usize, chunk: &Chunk) -> Result<()> {
         let (buffers, streams) = (&self.buffers.chunks[slot], &self.streams);
         streams
             .upload
@@ -72,13 +82,18 @@ impl Engine {
         );
         self.bulk.upload_slices(&streams.upload, &slices)?;
         order(&streams.upload, &streams.compute)?;
-        if direction == Direction::Predict && self.degridder_accumulates() {
-            let samples = chunk.rows.len() * self.layout.mixing.lanes() * chunk.frequencies().len();
-            buffers.samples.zero(&streams.compute, samples)?;
-        }
         self.slot_done[slot]
             .record(&streams.compute)
             .in_stage("uploading a chunk")
+    }
+
+    pub fn prepare_prediction(&self, slot: usize, values: usize) -> Result<()> {
+        match self.degridder_accumulates() {
+            true => self.buffers.chunks[slot]
+                .samples
+                .zero(&self.streams.compute, values),
+            false => Ok(()),
+        }
     }
 
     /// Whether several warps or passes add to each predicted sample.

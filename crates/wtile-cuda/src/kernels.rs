@@ -118,6 +118,7 @@ kernels! {
     aterm_predict: ATermArguments,
     adder: AdderArguments,
     splitter: AdderArguments,
+    combine: CombineArguments,
     clear_tiles: ClearArguments,
     load_tiles: ShiftArguments,
     store_tiles: ShiftArguments,

@@ -14,8 +14,10 @@ mod fft_split;
 mod grid_fft;
 mod gridder;
 mod hybrid;
+mod image;
 mod kernels;
 pub mod memory;
+mod resident;
 mod staging;
 mod timer;
 mod w_shift;
@@ -23,10 +25,11 @@ mod w_shift;
 use std::sync::Arc;
 
 pub use device::{Device, DeviceInfo, devices};
+pub use image::DeviceImage;
 use wtile_core::backend::{
-    Backend, Direction, HostGrid, Pieces, Preferences, ShiftBatch, Sink, Source,
+    Backend, Direction, HostGrid, Pieces, Preferences, ShiftBatch, Sink, Source, Use, foreign_image,
 };
-use wtile_core::layout::{Layout, TileLevel};
+use wtile_core::layout::{Layout, SubgridCosts, TileLevel};
 use wtile_core::memory::{Capacity, Footprint};
 use wtile_core::plan::{Batch, Chunk};
 use wtile_core::report::{Stage, Timings};
@@ -38,6 +41,12 @@ use crate::kernels::Kernels;
 
 /// Work items in a batch for each multiprocessor: enough that a launch's tail is short beside it.
 const ITEMS_PER_MULTIPROCESSOR: usize = 2048;
+
+/// Tensor cores make samples cheap beside subgrids, and a second term shares the first one's phasors.
+pub const SUBGRID_COSTS: SubgridCosts = SubgridCosts {
+    least_nodes: 24,
+    one_term_aspect: 0.8,
+};
 
 /// Runs the pipeline on one GPU, with the grid there or in host memory.
 pub struct CudaBackend {
@@ -99,7 +108,7 @@ impl CudaBackend {
 impl Backend for CudaBackend {
     fn preferences(&self) -> Preferences {
         Preferences {
-            nodes: 24,
+            subgrids: SUBGRID_COSTS,
             slots: 2,
             chunk_samples: 64 << 20,
             batch_items: ITEMS_PER_MULTIPROCESSOR * self.multiprocessors,
@@ -214,6 +223,37 @@ impl Backend for CudaBackend {
         self.host_timings
             .time(Stage::GridFft, || grid.image_to_grid(plane, source));
         Ok(())
+    }
+
+    fn device_image(
+        &mut self,
+        direction: Direction,
+        plane: usize,
+        scale: f32,
+        image: &dyn wtile_core::backend::DeviceImage,
+    ) -> Result<Option<usize>> {
+        let image = (image as &dyn std::any::Any).downcast_ref::<DeviceImage>();
+        let reachable = |image: &&DeviceImage| {
+            image.device.info().index == self.device.info().index && self.host_grid.is_none()
+        };
+        let image = image.filter(reachable).ok_or_else(foreign_image)?;
+        self.engine().device_image(direction, plane, scale, image)
+    }
+
+    fn keep_chunk(
+        &mut self,
+        chunk: &Chunk,
+        data: &[Complex32],
+        weights: &[f32],
+        room: u64,
+    ) -> Result<Option<(usize, u64)>> {
+        let device = self.device.clone();
+        self.engine()
+            .keep_chunk(&device, chunk, (data, weights), room)
+    }
+
+    fn use_kept(&mut self, slot: usize, samples: Use) -> Result<()> {
+        self.engine().use_kept(slot, samples)
     }
 
     fn finish(&mut self, timings: &mut Timings) -> Result<()> {

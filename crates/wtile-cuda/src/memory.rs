@@ -42,6 +42,25 @@ impl<T> DevicePointer<T> {
         Self(self.0 + (count * size_of::<T>()) as u64, PhantomData)
     }
 
+    pub(crate) fn from_address(address: u64) -> Self {
+        Self(address, PhantomData)
+    }
+
+    /// Waits for the device, and copies `count` values to the host.
+    ///
+    /// # Safety
+    /// That many must lie at this address.
+    pub(crate) unsafe fn read(self, device: &Device, count: usize) -> Result<Vec<T>>
+    where
+        T: Pod,
+    {
+        let mut values = vec![T::zeroed(); count];
+        device.context.synchronize().in_stage("reading a buffer")?;
+        // SAFETY: the caller vouches for the bounds, and the copy ends before the call does.
+        unsafe { result::memcpy_dtoh_sync(&mut values, self.0) }.in_stage("reading a buffer")?;
+        Ok(values)
+    }
+
     pub(crate) fn cast<U>(self) -> DevicePointer<U> {
         DevicePointer(self.0, PhantomData)
     }
@@ -120,15 +139,8 @@ impl<T: Pod> DeviceBuffer<T> {
 
     /// Waits for the device, and copies `count` values from `first` on to the host.
     pub fn read(&self, first: usize, count: usize) -> Result<Vec<T>> {
-        let mut values = vec![T::zeroed(); count];
-        self.device
-            .context
-            .synchronize()
-            .in_stage("reading a buffer")?;
-        // SAFETY: `span` has checked the bounds, and the copy ends before the call does.
-        unsafe { result::memcpy_dtoh_sync(&mut values, self.span(first, count).0) }
-            .in_stage("reading a buffer")?;
-        Ok(values)
+        // SAFETY: `span` checks the bounds.
+        unsafe { self.span(first, count).read(&self.device, count) }
     }
 }
 

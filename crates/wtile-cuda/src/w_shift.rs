@@ -11,9 +11,15 @@ use crate::fft::Sign;
 use crate::fft_split::Shape;
 use crate::kernels::Kernel;
 
+/// The threads that cover an array: whole warps along v, each thread with a cell in four rows.
+fn threads_for(size: [usize; 2]) -> usize {
+    size[0].div_ceil(4) * size[1].next_multiple_of(32)
+}
+
 impl Engine {
     pub fn clear_tiles(&mut self, level: TileLevel, slots: &[u32]) -> Result<()> {
-        let slot_values = self.layout.mixing.planes() * self.layout.tiles.pixels(level);
+        let [rows, length] = self.layout.tiles.size(level);
+        let size = [self.layout.mixing.planes() * rows, length];
         for slots in slots.chunks(MAX_SHIFT_MEMBERS) {
             self.plans.upload_slices(
                 &self.streams.compute,
@@ -22,14 +28,14 @@ impl Engine {
             let arguments = ClearArguments {
                 slots: self.buffers.tile_slots.pointer(),
                 tiles: self.buffers.tiles[level as usize].pointer(),
-                slot_values: slot_values as u64,
+                size: size.map(|size| size as u32),
             };
             self.timed(Stage::WTiles, |engine| {
                 // SAFETY: the slots are the capacity's.
                 unsafe {
                     engine.kernels.clear_tiles.launch_each(
                         &engine.streams.compute,
-                        slot_values,
+                        threads_for(size),
                         slots.len(),
                         arguments,
                     )
@@ -132,7 +138,7 @@ impl Engine {
         )
     }
 
-    /// Launches a thread for each cell of `copies` arrays of `size`.
+    /// Launches the threads for `copies` arrays of `size`.
     fn each_cell(
         &self,
         kernel: &Kernel<ShiftArguments>,
@@ -142,14 +148,7 @@ impl Engine {
     ) -> Result<()> {
         // SAFETY: `shift_arguments` has checked the windows, tiles have slots of the capacity, and
         // the kernels wrap every cell of a target.
-        unsafe {
-            kernel.launch_each(
-                &self.streams.compute,
-                size[0] * size[1].next_multiple_of(32),
-                copies,
-                arguments,
-            )
-        }
+        unsafe { kernel.launch_each(&self.streams.compute, threads_for(size), copies, arguments) }
     }
 
     fn shift_arguments(&self, batch: &ShiftBatch) -> ShiftArguments {
@@ -180,6 +179,7 @@ impl Engine {
                 false => column_windows,
             },
             column_windows,
+            steps: window.size.map(|size| (size as f64).recip()),
             curvature: layout.field.curvature,
             w_kernel: layout.subgrid.w_kernel,
             size: narrow(window.size),

@@ -19,7 +19,8 @@ type Matrix = DMatrix<Complex64>;
 
 /// The weight, in units of epsilon, that keeps the series bounded by the taper over the padding.
 const PADDING_WEIGHT: f64 = 0.1;
-/// The penalty on large entries of E: about the relative rounding of applying it in `f32`.
+/// The relative rounding of the cells, for each unit of E's norm, as measured through the whole
+/// pipeline. It is also the penalty on that norm.
 const ROUNDING: f64 = 2e-7;
 /// Sample phasors fitted for each node.
 const PHASORS_PER_NODE: usize = 6;
@@ -69,12 +70,14 @@ pub struct Basis {
     pub to_cells: Vec<Complex32>,
     /// `[slab, cell, node]`: the adjoint.
     pub to_nodes: Vec<Complex32>,
-    /// Points of the image between the nodes.
+    /// Points of the image between the nodes, and its two edges.
     pub(crate) check_points: Vec<f64>,
     /// `[check point, node]`: what the pipeline makes of values at the nodes, at those points.
     pub(crate) interpolation: Vec<Complex32>,
     /// The rms error over the image for the worst sample.
     pub(super) error: f64,
+    /// The rounding error of a source in a corner, where dividing by the taper magnifies it most.
+    pub(super) corner_rounding: f64,
 }
 
 /// `count` positions in [-extent, extent]: Chebyshev's, moved `evenness` (0 to 1) of the way to even
@@ -130,15 +133,18 @@ impl Problem<'_> {
             })
             .collect();
 
-        let count = 2 * self.nodes + 1;
-        let even = |i: usize| extent * (2.0 * (i as f64 + 0.25) / (count as f64 - 0.5) - 1.0);
+        let count = 2 * self.nodes + 2;
+        let even = |i: usize| extent * (2.0 * i as f64 / (count - 1) as f64 - 1.0);
         let check_points: Vec<f64> = (0..count).map(even).collect();
         let evaluate = self.series(&check_points, |x| 1.0 / self.accuracy.taper(x));
         let error_of = |slab: usize| {
-            self.worst_error(&(&evaluate * &matrices[slab]), &nodes, &check_points, slab)
+            let rounded =
+                matrices[slab].map(|z| Complex64::new((z.re as f32).into(), (z.im as f32).into()));
+            self.worst_error(&(&evaluate * rounded), &nodes, &check_points, slab)
         };
         Basis {
             error: error_of(0).max(error_of(self.slabs - 1)),
+            corner_rounding: ROUNDING * matrices[0].norm() / self.accuracy.taper(extent).powi(2),
             interpolation: single([(&evaluate * &matrices[self.slabs / 2]).transpose()]),
             to_nodes: single(matrices.iter().map(Matrix::adjoint)),
             to_cells: single(matrices),

@@ -157,8 +157,12 @@ impl Field {
             - self.separable(1 - axis, across)
     }
 
-    /// The cells by which one wavelength of w moves any part of the region |ξ|, |η| ≤ `extent`.
-    pub(super) fn slope(&self, extent: [f64; 2]) -> f64 {
+    /// The most cells by which one wavelength of w moves anything along an axis, within the image and
+    /// a share of its padding: the first along that axis, and the second across it.
+    pub(super) fn slope(&self, padding: [f64; 2]) -> f64 {
+        let extent = |axis: usize, share: f64| {
+            self.half_extent[axis] + share * (0.5 - self.half_extent[axis])
+        };
         const STEP: f64 = 1e-3;
         let mut steepest = f64::MIN_POSITIVE;
         for (axis, position, across) in (0..2).flat_map(|axis| {
@@ -166,10 +170,11 @@ impl Field {
             across(-1.0).chain(across(1.0))
         }) {
             let at = |scale: f64| {
-                let position = position * scale * extent[axis];
-                self.seen_by_subgrids(axis, position, across * extent[1 - axis])
+                let position = position * scale * extent(axis, padding[0]);
+                self.seen_by_subgrids(axis, position, across * extent(1 - axis, padding[1]))
             };
-            steepest = steepest.max((at(1.0) - at(1.0 - STEP)).abs() / (STEP * extent[axis]));
+            steepest =
+                steepest.max((at(1.0) - at(1.0 - STEP)).abs() / (STEP * extent(axis, padding[0])));
         }
         steepest
     }

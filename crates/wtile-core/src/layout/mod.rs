@@ -15,7 +15,7 @@ use std::fmt;
 pub use accuracy::{Accuracy, EPSILON_RANGE};
 pub use basis::Basis;
 pub use field::{Curvature, Field};
-pub use subgrid::{NODE_COUNTS, SubgridLayout};
+pub use subgrid::{NODE_COUNTS, SubgridCosts, SubgridLayout};
 pub(crate) use tile::TileKey;
 pub use tile::{TileLayout, TileLevel, Window};
 pub use w_planes::WKernel;
@@ -44,18 +44,18 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// A layout with subgrids of at least `least_nodes`, for A-terms `aterm_support` cells wide.
+    /// A layout that suits a backend's `costs`, for A-terms `aterm_support` cells wide.
     pub fn new(
         image: ImageGeometry,
         epsilon: f64,
         mixing: Mixing,
-        least_nodes: usize,
+        costs: SubgridCosts,
         aterm_support: usize,
     ) -> Result<Self> {
         image.check()?;
         let accuracy = Accuracy::new(epsilon)?;
         let field = Field::new(image, accuracy.padding);
-        let subgrid = SubgridLayout::new(&field, &accuracy, least_nodes, aterm_support);
+        let subgrid = SubgridLayout::new(&field, &accuracy, costs, aterm_support);
         let subgrid = subgrid.ok_or_else(|| {
             Error::invalid(
                 "the A-term support",

@@ -1,6 +1,7 @@
 //! The choice of the boxes that gather samples, and the tables of their subgrids.
 
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
+use std::ops::RangeInclusive;
 
 use bytemuck::Zeroable;
 
@@ -15,19 +16,30 @@ pub const NODE_COUNTS: [usize; 7] = [16, 24, 32, 48, 64, 96, 128];
 /// Shares of epsilon: for the fit along each axis, and for cutting off the cross-term's series.
 /// The W-tiles and rounding take the rest.
 const FIT_SHARE: f64 = 0.35;
-const CROSS_TERM_SHARE: f64 = 0.45;
-/// A lone source may be wrong by ten times epsilon; the cross-term gets this many of them.
+const CROSS_TERM_SHARE: f64 = 0.6;
+/// A lone source may be wrong by ten times epsilon. These many of them go to the cross-term, and to
+/// rounding.
 const CROSS_TERM_PEAK: f64 = 4.0;
-/// Cells by which w may move a sample within its slab, for each node.
+const ROUNDING_PEAK: f64 = 4.5;
+/// Cells by which w may move a sample within its slab, for each of up to 32 nodes.
 const SLAB_REACH_PER_NODE: f64 = 0.04;
 /// The least cells by which w may move a sample within its leaf tile. More make fewer tiles.
 const MIN_LEAF_REACH: f64 = 3.0;
 /// Each slab of a leaf tile has its own matrices, so there is a limit.
 const MAX_SLABS: usize = 21;
-/// Slabs thinner than this share of a box's width cost more in subgrids than a further term does.
-const MIN_SLAB_ASPECT: f64 = 0.3;
+/// Slabs thinner than this share of a box's width cost more in subgrids than a third or later term.
+const MIN_SLAB_ASPECT: f64 = 0.12;
 /// Narrower boxes cost more in subgrids than more nodes do.
 const MIN_BOX_CELLS: usize = 7;
+
+/// What subgrids cost a backend.
+#[derive(Clone, Copy, Debug)]
+pub struct SubgridCosts {
+    /// The fewest nodes along an axis. More make wider boxes, so fewer subgrids but dearer samples.
+    pub least_nodes: usize,
+    /// Slabs thinner than this share of a box's width cost more in subgrids than a second term does.
+    pub one_term_aspect: f64,
+}
 
 /// The subgrids of a plan. A box is `box_cells` wide in U and V, and one slab thick in w.
 #[derive(Clone, Debug)]
@@ -63,31 +75,31 @@ pub struct SubgridLayout {
 }
 
 impl SubgridLayout {
-    /// The smallest subgrid from `least_nodes` up that keeps the accuracy, if any does.
+    /// The smallest subgrid that keeps the accuracy, if any does.
     pub(super) fn new(
         field: &Field,
         accuracy: &Accuracy,
-        least_nodes: usize,
+        costs: SubgridCosts,
         aterm_support: usize,
     ) -> Option<Self> {
         let mut counts = NODE_COUNTS
             .into_iter()
-            .filter(|&nodes| nodes >= least_nodes);
-        counts.find_map(|nodes| Self::with_nodes(field, accuracy, nodes, aterm_support))
+            .filter(|&nodes| nodes >= costs.least_nodes);
+        counts.find_map(|nodes| Self::with_nodes(field, accuracy, (nodes, costs), aterm_support))
     }
 
     fn with_nodes(
         field: &Field,
         accuracy: &Accuracy,
-        nodes: usize,
+        (nodes, costs): (usize, SubgridCosts),
         support: usize,
     ) -> Option<Self> {
         // Nodes fall short of their Nyquist bandwidth by this fit to measured errors.
         let digits = -accuracy.epsilon.log10();
         let bandwidth = FRAC_PI_2 * nodes as f64 - 3.2 - 0.77 * digits * (nodes as f64).ln();
         let width = bandwidth / (PI * field.half_extent[0].max(field.half_extent[1]));
-        let slope = field.slope(field.half_extent);
-        let thickest = (2.0 * SLAB_REACH_PER_NODE * nodes as f64 / slope).min(1e12);
+        let slope = field.slope([0.0; 2]);
+        let thickest = (2.0 * SLAB_REACH_PER_NODE * nodes.min(32) as f64 / slope).min(1e12);
         let (w_kernel, slab_thickness, terms) = match field.whole_sky_depth {
             Some(depth) => {
                 let (kernel, spacing) = WKernel::new(accuracy.w_taps, depth);
@@ -95,18 +107,21 @@ impl SubgridLayout {
             }
             None => {
                 let span = field.curvature.span[0].abs().max(field.curvature.span[1]);
-                let thinnest = thickest.min(MIN_SLAB_ASPECT * width / span);
-                let (thickness, terms) = cross_term_series(field, accuracy.epsilon, thinnest);
+                let aspects = [costs.one_term_aspect, MIN_SLAB_ASPECT];
+                let thinnest = aspects.map(|aspect| thickest.min(aspect * width / span));
+                // A-terms bring errors of their own, so they get half of the cross-term's share.
+                let epsilon = accuracy.epsilon / if support > 0 { 2.0 } else { 1.0 };
+                let (thickness, terms) = cross_term_series(field, epsilon, thinnest);
                 (WKernel::zeroed(), thickness.min(thickest), terms)
             }
         };
         let slab_reach = slope * slab_thickness / 2.0;
-        let widest = (width - 1.7 * slab_reach) as usize;
+        let widest = (width - 2.2 * slab_reach) as usize;
         let widest = widest.checked_sub(support)?;
         let narrowest = MIN_BOX_CELLS.max(support / 3).max(widest / 2);
 
-        // Large subgrids need a little more room to die away over the padding.
-        let taper_reach = accuracy.taper_reach + (nodes as f64 - 16.0) / 24.0;
+        // Large subgrids need more room to die away over the padding.
+        let taper_reach = accuracy.taper_reach + (nodes as f64 - 24.0).max(0.0) / 4.0;
         let fixed_cells = (widest + support + 1) as f64 + 2.0 * taper_reach;
         let w_reach = if w_kernel.is_used() {
             0.0
@@ -114,57 +129,47 @@ impl SubgridLayout {
             MIN_LEAF_REACH.max(slab_reach)
         };
         let cells = ((fixed_cells + 2.0 * w_reach).ceil() as usize).next_multiple_of(8);
-        let slabs = match w_kernel.is_used() {
-            true => 1,
-            false => {
-                let fitting = ((cells as f64 - fixed_cells) / (2.0 * slab_reach)) as usize;
-                (fitting.clamp(1, MAX_SLABS) - 1) | 1
-            }
+        let fitting = ((cells as f64 - fixed_cells) / (2.0 * slab_reach)) as usize;
+        let slabs = if w_kernel.is_used() {
+            1
+        } else {
+            (fitting.clamp(1, MAX_SLABS) - 1) | 1
         };
 
-        let mut box_cells = widest;
-        while box_cells >= narrowest {
-            let margin = (cells - box_cells) / 2;
-            let solve = |axis: usize| {
-                let problem = Problem {
-                    field,
-                    accuracy,
-                    axis,
-                    nodes,
-                    first_cell: -(margin as f64) - box_cells as f64 / 2.0,
-                    cells,
-                    reach: (box_cells + support) as f64 / 2.0,
-                    slab_thickness,
-                    slabs,
-                    slab_reach,
-                };
-                problem.solve()
+        let margin = |cells: usize, box_cells: usize| (cells - box_cells) / 2;
+        let solve = |axis: usize, cells: usize, box_cells: usize| {
+            let problem = Problem {
+                field,
+                accuracy,
+                axis,
+                nodes,
+                first_cell: -(margin(cells, box_cells) as f64) - box_cells as f64 / 2.0,
+                cells,
+                reach: (box_cells + support) as f64 / 2.0,
+                slab_thickness,
+                slabs,
+                slab_reach,
             };
-            let basis: [Basis; 2] = rayon::join(|| solve(0), || solve(1)).into();
-            let excess = basis[0].error.max(basis[1].error) / (FIT_SHARE * accuracy.epsilon);
-            if excess <= 1.0 {
-                let layout = Self {
-                    nodes,
-                    box_cells,
-                    cells,
-                    margin,
-                    aterm_support: support,
-                    slab_thickness,
-                    slabs,
-                    terms,
-                    w_kernel,
-                    basis,
-                    positions: Vec::new(),
-                    curvatures: Vec::new(),
-                    term_factors: Vec::new(),
-                    slab_screens: Vec::new(),
-                };
-                return Some(layout.with_tables(field));
-            }
-            // The error falls about fourfold with each cell.
-            box_cells = box_cells.checked_sub((excess.log(4.0).ceil() as usize).max(1))?;
-        }
-        None
+            problem.solve()
+        };
+        let (cells, box_cells, basis) = search(accuracy.epsilon, cells, narrowest..=widest, solve)?;
+        let layout = Self {
+            nodes,
+            box_cells,
+            cells,
+            margin: margin(cells, box_cells),
+            aterm_support: support,
+            slab_thickness,
+            slabs,
+            terms,
+            w_kernel,
+            basis,
+            positions: Vec::new(),
+            curvatures: Vec::new(),
+            term_factors: Vec::new(),
+            slab_screens: Vec::new(),
+        };
+        Some(layout.with_tables(field))
     }
 
     fn with_tables(mut self, field: &Field) -> Self {
@@ -200,9 +205,40 @@ impl SubgridLayout {
     }
 }
 
-/// The fewest terms that allow slabs of at least `thinnest` wavelengths, after the thickest slab
-/// that they allow.
-fn cross_term_series(field: &Field, epsilon: f64, thinnest: f64) -> (f64, usize) {
+/// The first cells, from `least_cells` up, and the widest box for which `solve(axis, cells, box)`
+/// keeps the accuracy.
+fn search(
+    epsilon: f64,
+    least_cells: usize,
+    boxes: RangeInclusive<usize>,
+    solve: impl Fn(usize, usize, usize) -> Basis + Sync,
+) -> Option<(usize, usize, [Basis; 2])> {
+    // Wide fields need more cells than estimated, and so does an accuracy near the rounding.
+    for cells in [0, 8, 24].map(|extra| least_cells + extra) {
+        let mut box_cells = *boxes.end();
+        while boxes.contains(&box_cells) {
+            let (u, v) = rayon::join(|| solve(0, cells, box_cells), || solve(1, cells, box_cells));
+            let excess = u.error.max(v.error) / (FIT_SHARE * epsilon);
+            if excess <= 1.0
+                && (u.corner_rounding * v.corner_rounding).sqrt() <= ROUNDING_PEAK * epsilon
+            {
+                return Some((cells, box_cells, [u, v]));
+            } else if excess <= 1.0 {
+                break;
+            }
+            // The error falls about fourfold with each cell, and more slowly in large subgrids.
+            let step = (excess.log(4.0).round() as usize)
+                .max((cells / 32).pow(2) / 2)
+                .max(1);
+            box_cells = box_cells.saturating_sub(step);
+        }
+    }
+    None
+}
+
+/// The thickest slab that the fewest terms allow, and that number. It must be at least `thinnest`
+/// wavelengths: the first for one term, and the second for more.
+fn cross_term_series(field: &Field, epsilon: f64, thinnest: [f64; 2]) -> (f64, usize) {
     const SIDE: i32 = 10;
     let position = |axis: usize, i: i32| field.half_extent[axis] * f64::from(i) / f64::from(SIDE);
     let radians: Vec<f64> = (-SIDE..=SIDE)
@@ -217,7 +253,7 @@ fn cross_term_series(field: &Field, epsilon: f64, thinnest: f64) -> (f64, usize)
         let rms = (radians.iter().map(power).sum::<f64>() / radians.len() as f64).sqrt();
         let allowed = epsilon * factorial * CROSS_TERM_PEAK.min(CROSS_TERM_SHARE / rms);
         let thickness = 2.0 * allowed.powf(1.0 / f64::from(terms)) / peak;
-        if thickness >= thinnest {
+        if thickness >= thinnest[usize::from(terms > 1)] {
             return (thickness, terms as usize);
         }
         terms += 1;

@@ -8,9 +8,11 @@ use super::subgrid::SubgridLayout;
 
 /// Cells by which a leaf may spread on its way to the branch's w. More make fewer branches but
 /// larger transforms.
-const LEAF_PADDING: f64 = 40.0;
+const LEAF_PADDING: f64 = 42.0;
 /// Leaves along u and v in a branch.
 const LEAVES_PER_BRANCH: usize = 4;
+/// A leaf's rows are a multiple of this many cells, so that a GPU adds to whole 32-byte sectors.
+const ROW_ALIGNMENT: usize = 4;
 /// Cells by which a screen spreads a tile beyond where its slope moves it.
 const SCREEN_TAIL: f64 = 2.0;
 /// The widest that w may spread a sample, in cells, and the largest w at all, in wavelengths.
@@ -82,7 +84,7 @@ pub struct TileLayout {
 
 /// Window sizes: few, since each costs an FFT plan and only equal sizes share a transform.
 fn window_sizes() -> impl Iterator<Item = usize> {
-    (8..40).flat_map(|power| [1 << power, 3 << (power - 1)])
+    (6..40).flat_map(|power| [4 << power, 5 << power, 6 << power])
 }
 
 fn window_size(least: usize) -> usize {
@@ -94,7 +96,8 @@ fn window_size(least: usize) -> usize {
 impl TileLayout {
     pub(super) fn new(field: &Field, subgrid: &SubgridLayout) -> Self {
         let whole_sky = field.whole_sky_depth.is_some();
-        let slope = field.slope([0.5; 2]);
+        // What is cut off along one axis stays where it was on the other, so the padding there matters less.
+        let slope = field.slope([1.0, 0.25]);
         let leaf_thickness = subgrid.slab_thickness * subgrid.slabs as f64;
         let step = slope * leaf_thickness;
         let layers_a_side = match whole_sky {
@@ -104,9 +107,11 @@ impl TileLayout {
         let padding = (step * layers_a_side as f64 + SCREEN_TAIL).ceil() as usize;
         let overlap = subgrid.cells - subgrid.box_cells;
         let size = window_size((2 * (overlap + 2 * padding)).max(2 * subgrid.cells) - 16);
-        let leaf_boxes = (size - overlap - 2 * padding) / subgrid.box_cells;
+        let leaf_boxes =
+            ((size - 2 * padding) / ROW_ALIGNMENT * ROW_ALIGNMENT - overlap) / subgrid.box_cells;
         let leaf_stride = leaf_boxes * subgrid.box_cells;
-        let extent = leaf_stride + overlap + 2 * padding;
+        let leaf = (leaf_stride + overlap).next_multiple_of(ROW_ALIGNMENT);
+        let extent = leaf + 2 * padding;
         let branch = [extent + (LEAVES_PER_BRANCH - 1) * leaf_stride; 2];
         Self {
             leaf_boxes,
@@ -114,10 +119,7 @@ impl TileLayout {
             leaf_layers: 2 * layers_a_side + 1,
             leaf_stride,
             leaf_margin: subgrid.margin,
-            sizes: [
-                [leaf_stride + overlap; 2],
-                if whole_sky { field.grid } else { branch },
-            ],
+            sizes: [[leaf; 2], if whole_sky { field.grid } else { branch }],
             leaf_window: Window {
                 size: [size; 2],
                 padding: [padding; 2],

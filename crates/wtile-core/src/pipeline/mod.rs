@@ -1,16 +1,21 @@
 //! The one pipeline, for every backend and both directions.
 
+mod image;
+mod resident;
 mod run;
 
 use std::sync::Arc;
 
+pub use image::{Image, ImageMut};
 use ndarray::{ArrayView3, ArrayViewMut3};
+use rayon::prelude::*;
+pub use resident::Resident;
 pub use run::{Imaging, Predicting};
 
 use crate::aterm::ATermSettings;
 use crate::backend::{Backend, Direction};
 use crate::error::check_shape;
-use crate::layout::Layout;
+use crate::layout::{Curvature, Layout};
 use crate::memory::{self, Capacity, Footprint, MemoryKind, Workload};
 use crate::plan::{Batch, Chunk, Planner};
 use crate::report::{ProgressCallback, Report};
@@ -108,9 +113,8 @@ impl Pipeline {
         workload: &Workload,
         model: ArrayView3<f32>,
     ) -> Result<Predicting<'_>> {
-        check_shape("the model", model.shape(), &self.layout.image_shape())?;
         let mut run = self.begin(Direction::Predict, workload)?;
-        run.load_model(model)?;
+        run.load_model(model.into())?;
         Ok(Predicting(run))
     }
 
@@ -127,7 +131,7 @@ impl Pipeline {
         imaging
             .0
             .process(coordinates, farthest, run::Samples::In(visibilities))?;
-        imaging.finish(image)
+        imaging.finish(image.into())
     }
 
     /// Predicts all the rows at once into `output`, which is `[row, channel, correlation]`.
@@ -153,7 +157,6 @@ impl Pipeline {
         shape: &[usize],
         visibilities: Option<&Visibilities>,
     ) -> Result<Farthest> {
-        use rayon::prelude::*;
         coordinates.check()?;
         let expected = [
             coordinates.rows(),
@@ -179,17 +182,18 @@ impl Pipeline {
         Ok(farthest)
     }
 
-    fn check_reach(&self, farthest: Farthest, window_pixels: usize) -> Result<()> {
-        let span = self.layout.field.curvature.span;
+    /// The largest |u|, |v| and |w| in wavelengths, with windows of this many pixels.
+    fn reach_limits(&self, window_pixels: usize) -> [f64; 3] {
+        let Curvature { span, tilt, .. } = self.layout.field.curvature;
+        let [u, v] = span.map(|span| MAX_CELLS / span.abs());
         let max_w = self.layout.tiles.max_w(window_pixels);
-        let tilt = self.layout.field.curvature.tilt;
-        let tilted = |axis: usize| MAX_CELLS / (span[axis] * tilt[axis]).abs();
-        let limits = [
-            (2, 'w', max_w.min(tilted(0)).min(tilted(1))),
-            (0, 'u', MAX_CELLS / span[0].abs()),
-            (1, 'v', MAX_CELLS / span[1].abs()),
-        ];
-        for (index, axis, limit) in limits {
+        [u, v, max_w.min(u / tilt[0].abs()).min(v / tilt[1].abs())]
+    }
+
+    fn check_reach(&self, farthest: Farthest, window_pixels: usize) -> Result<()> {
+        let limits = self.reach_limits(window_pixels);
+        for (index, axis) in [(2, 'w'), (0, 'u'), (1, 'v')] {
+            let limit = limits[index];
             let (wavelengths, row) = farthest[index];
             if wavelengths > limit {
                 return Err(Error::OutOfReach {

@@ -1,20 +1,20 @@
 //! One pass over the data: the loop over chunks and batches.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Instant;
 
-use ndarray::{ArrayBase, ArrayView3, ArrayViewMut3, Ix3, ViewRepr, aview_mut1, aview1};
+use ndarray::{ArrayBase, ArrayViewMut3, Ix3, ViewRepr};
+use rayon::prelude::*;
 
+use super::image::ImageMut;
+use super::resident::{Packed, Store};
 use super::{Farthest, Pipeline};
-use crate::backend::Direction;
-use crate::error::check_shape;
+use crate::backend::{Backend, Direction, Pieces, Sink, Source};
 use crate::layout::TileLevel;
 use crate::memory::Capacity;
 use crate::pack::pack;
-use crate::plan::{Chunk, Input, Item, RowOrder, SORTED_CHUNKS, Subgrid, bands};
+use crate::plan::{Batch, Chunk, Input, Item, RowOrder, SORTED_CHUNKS, Subgrid, bands};
 use crate::report::{Progress, Report, SampleCounts, Stage};
-use crate::simd::all_finite;
 use crate::tiles::{Stages, TileTree};
 use crate::unpack::unpack;
 use crate::visibility::{Coordinates, Visibilities};
@@ -35,13 +35,9 @@ impl Imaging<'_> {
             .process(coordinates, farthest, Samples::In(visibilities))
     }
 
-    /// Writes the image, which is `[plane, y, x]`.
-    pub fn finish(mut self, image: ArrayViewMut3<f32>) -> Result<Report> {
-        check_shape(
-            "the image",
-            image.shape(),
-            &self.0.pipeline.layout.image_shape(),
-        )?;
+    /// Writes the image.
+    pub fn finish(mut self, image: ImageMut) -> Result<Report> {
+        image.check(&self.0.pipeline.layout)?;
         self.0.store_image(image)?;
         self.0.finish()
     }
@@ -71,15 +67,19 @@ impl Predicting<'_> {
 pub(super) enum Samples<'a> {
     In(&'a Visibilities<'a>),
     Out(ArrayBase<ViewRepr<&'a mut Complex32>, Ix3, Complex32>),
+    /// Packed and planned for later runs, and not gridded now.
+    Keep(&'a Visibilities<'a>, &'a mut Store),
 }
 
 pub(super) struct Run<'a> {
-    pipeline: &'a mut Pipeline,
+    pub pipeline: &'a mut Pipeline,
+    pub report: Report,
+    pub progress: Progress,
     direction: Direction,
     capacity: Capacity,
     tree: TileTree,
-    report: Report,
-    progress: Progress,
+    /// The chunks that have taken a slot.
+    loaded: usize,
     /// Set while a call is under way, so that it stays set if the call fails.
     interrupted: bool,
 }
@@ -93,19 +93,37 @@ impl<'a> Run<'a> {
         };
         Self {
             pipeline,
+            report,
+            progress: Progress::default(),
             direction,
             capacity,
             tree: TileTree::new(direction, &capacity),
-            report,
-            progress: Progress {
-                samples_done: 0,
-                samples_given: 0,
-            },
+            loaded: 0,
             interrupted: false,
         }
     }
 
-    /// Images or predicts the rows of one call.
+    pub fn backend(&mut self) -> &mut dyn Backend {
+        &mut *self.pipeline.backend
+    }
+
+    pub fn slots(&self) -> usize {
+        self.capacity.slots
+    }
+
+    /// The slot that the next chunk to be loaded will take.
+    pub fn next_slot(&self) -> usize {
+        self.loaded % self.slots()
+    }
+
+    pub fn timed<T>(&mut self, stage: Stage, work: impl FnOnce(&mut Self) -> T) -> T {
+        let start = Instant::now();
+        let result = work(self);
+        self.report.timings.add(stage, start.elapsed());
+        result
+    }
+
+    /// Takes the rows of one call through the pipeline, chunk by chunk.
     pub fn process(
         &mut self,
         coordinates: &Coordinates,
@@ -127,26 +145,28 @@ impl<'a> Run<'a> {
             aterms: aterms.as_ref().zip(coordinates.baselines.as_ref()),
         };
         let bands = bands(coordinates.frequencies, aterms.as_ref());
-        let gather_rows = self.pipeline.backend.preferences().gather_rows;
+        let gather_rows = self.backend().preferences().gather_rows;
         let stretch = SORTED_CHUNKS * self.capacity.chunk_rows;
         let mut in_flight = VecDeque::new();
         for start in (0..coordinates.rows()).step_by(stretch) {
             let rows = start..coordinates.rows().min(start + stretch);
-            let order = self.planning(|_| RowOrder::new(input, rows, gather_rows));
+            let order = self.timed(Stage::Planning, |_| RowOrder::new(input, rows, gather_rows));
             for band in &bands {
-                for (positions, run_bound) in self.planning(|run| order.chunks(band, &run.capacity))
-                {
+                let chunks = self.timed(Stage::Planning, |run| order.chunks(band, &run.capacity));
+                for (positions, run_bound) in chunks {
                     let mut chunk = self.pipeline.spare_chunks.pop().unwrap_or_default();
-                    self.planning(|_| {
+                    self.timed(Stage::Planning, |_| {
                         order.collect(positions, &mut chunk.source_rows);
                         chunk.project(&input, band);
                     });
-                    self.report
-                        .timings
-                        .time(Stage::ATerms, || chunk.evaluate_aterms(&input))?;
-                    let slot = self.enqueue(&mut chunk, run_bound, &samples)?;
-                    in_flight.push_back((slot, chunk));
-                    self.retire(&mut in_flight, self.capacity.slots - 1, &mut samples)?;
+                    self.timed(Stage::ATerms, |_| chunk.evaluate_aterms(&input))?;
+                    if let Samples::Keep(visibilities, store) = &mut samples {
+                        self.keep(&input, (chunk, run_bound), visibilities, store)?;
+                    } else {
+                        in_flight
+                            .push_back((self.enqueue(&mut chunk, run_bound, &samples)?, chunk));
+                        self.retire(&mut in_flight, self.slots() - 1, &mut samples)?;
+                    }
                     self.tell_progress()?;
                 }
             }
@@ -156,60 +176,93 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn planning<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let start = std::time::Instant::now();
-        let result = work(self);
-        self.report.timings.add(Stage::Planning, start.elapsed());
-        result
-    }
-
-    /// Plans a chunk and hands it to the backend. Returns its slot.
-    fn enqueue(&mut self, chunk: &mut Chunk, run_bound: usize, samples: &Samples) -> Result<usize> {
-        let slot = self.report.work.chunks as usize % self.capacity.slots;
+    fn plan(&mut self, chunk: &mut Chunk, run_bound: usize) {
         let Pipeline {
             layout,
-            backend,
             options,
             planner,
             ..
         } = &mut *self.pipeline;
-        let Report {
-            timings,
-            samples: counts,
-            work,
-            ..
-        } = &mut self.report;
+        self.report.timings.time(Stage::Planning, || {
+            planner.plan(layout, options.level, chunk, run_bound)
+        });
+    }
+
+    /// Plans a chunk and hands it to the backend. Returns its slot.
+    fn enqueue(&mut self, chunk: &mut Chunk, run_bound: usize, samples: &Samples) -> Result<usize> {
         if let Samples::In(visibilities) = samples {
-            let target = (&mut **backend as _, slot);
-            timings.time(Stage::Transfer, || {
+            let slot = self.next_slot();
+            let Pipeline {
+                layout,
+                backend,
+                options,
+                ..
+            } = &mut *self.pipeline;
+            let write = |pieces: Pieces, source: Source<Complex32>| {
+                backend.write_samples(slot, pieces, source)
+            };
+            let counts = &mut self.report.samples;
+            self.report.timings.time(Stage::Transfer, || {
                 pack(
                     &layout.mixing,
                     options.level,
                     visibilities,
                     chunk,
-                    target,
+                    (write, None),
                     counts,
                 )
             })?;
         }
-        timings.time(Stage::Planning, || {
-            planner.plan(layout, options.level, chunk, run_bound)
-        });
-        timings.time(Stage::Transfer, || {
-            backend.load_chunk(self.direction, slot, chunk)
+        self.plan(chunk, run_bound);
+        let slot = self.load_chunk(chunk)?;
+        self.run_batches(slot, chunk).map(|()| slot)
+    }
+
+    fn keep(
+        &mut self,
+        input: &Input,
+        (mut chunk, run_bound): (Chunk, usize),
+        visibilities: &Visibilities,
+        store: &mut Store,
+    ) -> Result<()> {
+        let (mixing, level) = (&input.layout.mixing, self.pipeline.options.level);
+        let length = chunk.samples() * mixing.lanes();
+        let (mut data, mut weights) = (bytemuck::zeroed_vec(length), vec![0.0; length]);
+        let write = |pieces: Pieces, source: Source<Complex32>| {
+            data.par_chunks_mut(pieces.length)
+                .enumerate()
+                .for_each(|(index, piece)| source(index, piece));
+            Ok(())
+        };
+        pack(
+            mixing,
+            level,
+            visibilities,
+            &mut chunk,
+            (write, Some(&mut weights)),
+            &mut self.report.samples,
+        )?;
+        chunk.plan_flagged_too(
+            input,
+            self.pipeline.reach_limits(self.capacity.window_pixels),
+        );
+        self.plan(&mut chunk, run_bound);
+        self.progress.samples_done += chunk.samples() as u64;
+        store.keep(self.backend(), chunk, Packed { data, weights })
+    }
+
+    /// Gives a planned chunk to the backend. Returns its slot.
+    pub fn load_chunk(&mut self, chunk: &Chunk) -> Result<usize> {
+        let (slot, direction) = (self.next_slot(), self.direction);
+        self.loaded += 1;
+        self.timed(Stage::Transfer, |run| {
+            run.backend().load_chunk(direction, slot, chunk)
         })?;
-        work.chunks += 1;
-        work.runs += chunk
-            .run_segments()
-            .map(|(_, runs)| runs.len() as u64)
-            .sum::<u64>();
-        self.progress.samples_done += (chunk.rows.len() * chunk.frequencies().len()) as u64;
-        self.run_batches(slot, chunk)?;
         Ok(slot)
     }
 
     /// Gives the chunk's subgrids their leaves, and runs them in batches.
-    fn run_batches(&mut self, slot: usize, chunk: &Chunk) -> Result<()> {
+    pub fn run_batches(&mut self, slot: usize, chunk: &Chunk) -> Result<()> {
         let Pipeline {
             layout,
             backend,
@@ -217,20 +270,22 @@ impl<'a> Run<'a> {
             ..
         } = &mut *self.pipeline;
         let (tree, work, direction) = (&mut self.tree, &mut self.report.work, self.direction);
+        work.chunks += 1;
+        work.runs += chunk.runs() as u64;
+        self.progress.samples_done += chunk.samples() as u64;
         let stages = &mut Stages {
             layout,
             backend: &mut **backend,
         };
-        let mut send =
-            |tree: &mut TileTree, stages: &mut Stages, batch: &mut crate::plan::Batch| {
-                tree.prepare(stages, TileLevel::Leaf)?;
-                if !batch.items.is_empty() {
-                    stages.backend.run_batch(direction, slot, chunk, batch)?;
-                }
-                work.items += batch.items.drain(..).len() as u64;
-                work.subgrids += batch.subgrids.drain(..).len() as u64;
-                Ok(())
-            };
+        let mut send = |tree: &mut TileTree, stages: &mut Stages, batch: &mut Batch| {
+            tree.prepare(stages, TileLevel::Leaf)?;
+            if !batch.items.is_empty() {
+                stages.backend.run_batch(direction, slot, chunk, batch)?;
+            }
+            work.items += batch.items.drain(..).len() as u64;
+            work.subgrids += batch.subgrids.drain(..).len() as u64;
+            Ok(())
+        };
         batch.items.clear();
         batch.subgrids.clear();
         for wedge in &chunk.wedges {
@@ -286,14 +341,17 @@ impl<'a> Run<'a> {
         } = &mut *self.pipeline;
         for (slot, chunk) in in_flight.drain(..in_flight.len().saturating_sub(keep)) {
             if let Samples::Out(output) = samples {
-                let (source, counts) = ((&mut **backend as _, slot), &mut self.report.samples);
+                let read = |pieces: Pieces, sink: Sink<Complex32>| {
+                    backend.read_samples(slot, pieces, sink)
+                };
+                let counts = &mut self.report.samples;
                 self.report.timings.time(Stage::Transfer, || {
                     unpack(
                         &layout.mixing,
                         options.level,
                         output.view_mut(),
                         &chunk,
-                        source,
+                        read,
                         counts,
                     )
                 })?;
@@ -303,66 +361,16 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    pub fn load_model(&mut self, model: ArrayView3<f32>) -> Result<()> {
-        for (plane, rows) in model.outer_iter().enumerate() {
-            self.tell_progress()?;
-            let visible = &self.pipeline.layout.visible;
-            let faulty_row = AtomicUsize::new(usize::MAX);
-            self.pipeline.backend.image_to_grid(plane, &|y, values| {
-                aview_mut1(values).assign(&rows.row(y));
-                if !all_finite(&values[visible[y][0] as usize..visible[y][1] as usize]) {
-                    faulty_row.fetch_min(y, Ordering::Relaxed);
-                }
-            })?;
-            let y = faulty_row.into_inner();
-            if y != usize::MAX {
-                let place = format!("NaN or infinite in row {y} of plane {plane}");
-                return Err(Error::invalid(
-                    "the model",
-                    place,
-                    "finite above the horizon",
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    fn store_image(&mut self, mut image: ArrayViewMut3<f32>) -> Result<()> {
+    /// Adds every tile to the grid.
+    pub fn flush_tiles(&mut self) -> Result<()> {
         self.check_in()?;
         self.tree.flush(&mut Stages {
             layout: &self.pipeline.layout,
             backend: &mut *self.pipeline.backend,
-        })?;
-        for (plane, mut rows) in image.outer_iter_mut().enumerate() {
-            self.tell_progress()?;
-            let weight_sum = self.report.samples[plane].weight_sum;
-            let normalize = self.pipeline.options.normalize && weight_sum > 0.0;
-            let scale = if normalize {
-                weight_sum.recip() as f32
-            } else {
-                1.0
-            };
-            let rows: Vec<_> = rows.outer_iter_mut().map(Mutex::new).collect();
-            let overflowed = AtomicBool::new(false);
-            self.pipeline
-                .backend
-                .grid_to_image(plane, scale, &|y, values| {
-                    rows[y]
-                        .lock()
-                        .expect("each row is written once")
-                        .assign(&aview1(values));
-                    if !all_finite(values) {
-                        overflowed.store(true, Ordering::Relaxed);
-                    }
-                })?;
-            if overflowed.into_inner() {
-                return Err(Error::Overflow);
-            }
-        }
-        Ok(())
+        })
     }
 
-    fn finish(mut self) -> Result<Report> {
+    pub fn finish(mut self) -> Result<Report> {
         self.check_in()?;
         self.pipeline.backend.finish(&mut self.report.timings)?;
         self.report.work.tile_pixels = self.tree.pixels;
@@ -377,7 +385,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn tell_progress(&self) -> Result<()> {
+    pub fn tell_progress(&self) -> Result<()> {
         match &self.pipeline.options.progress {
             Some(callback) if callback(self.progress).is_break() => Err(Error::Cancelled),
             _ => Ok(()),

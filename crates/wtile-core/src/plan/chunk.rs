@@ -66,6 +66,46 @@ impl Chunk {
         &self.band.frequencies
     }
 
+    /// The number of its samples in each lane.
+    pub fn samples(&self) -> usize {
+        self.rows.len() * self.band.channels.len()
+    }
+
+    /// The number of its runs.
+    pub fn runs(&self) -> usize {
+        self.wedges.iter().map(|wedge| wedge.runs.len()).sum()
+    }
+
+    /// The host memory that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        let wedge = |wedge: &Wedge| {
+            size_of_val(&wedge.runs[..])
+                + size_of_val(&wedge.items[..])
+                + size_of_val(&wedge.subgrids[..])
+        };
+        self.rows.len() * BYTES_PER_ROW
+            + size_of_val(&self.aterms[..])
+            + self.wedges.iter().map(wedge).sum::<usize>()
+    }
+
+    /// Undoes the trimming of flagged channels, so that one plan serves predictions too. Flagged rows
+    /// beyond `limits` in wavelengths are retired instead.
+    pub(crate) fn plan_flagged_too(&mut self, input: &Input, limits: [f64; 3]) {
+        let channels = self.band.channels.len();
+        let per_metre = self.band.frequencies[channels - 1] / crate::LIGHT_SPEED;
+        let rows = self.tags.par_iter_mut().zip(&self.source_rows);
+        rows.filter(|(tag, _)| tag.state == RowState::Usable)
+            .for_each(|(tag, &row)| {
+                let within = |axis: usize| {
+                    input.coordinates.uvw[[row, axis]].abs() * per_metre <= limits[axis]
+                };
+                match (0..3).all(within) {
+                    true => tag.live = [0, channels as u16],
+                    false => tag.state = RowState::InvalidUvw,
+                }
+            });
+    }
+
     /// All runs, as segments, each after the number of its first run.
     pub fn run_segments(&self) -> impl Iterator<Item = (usize, &[Run])> {
         self.wedges

@@ -7,6 +7,7 @@
 mod band;
 mod chunk;
 mod order;
+mod track;
 mod wedge;
 
 pub use band::MAX_BAND_CHANNELS;

@@ -24,7 +24,7 @@ pub(crate) struct Input<'a> {
 
 impl Input<'_> {
     /// A row in the plan's coordinates and whether it was mirrored, unless its uvw is not finite.
-    #[inline]
+    #[inline(always)]
     pub fn project(&self, row: usize) -> Option<(Row, bool)> {
         let uvw = self.coordinates.finite_uvw(row)?;
         let per_hz = self

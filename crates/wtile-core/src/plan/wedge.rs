@@ -6,11 +6,15 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use fearless_simd::{Level, Simd, dispatch, f64x8, prelude::*};
+use fearless_simd::{Level, Simd, dispatch};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Chunk, Item, MAX_ITEM_SAMPLES, MAX_SUBGRID_ITEMS, Row, RowTag, Run, Subgrid, copies};
+use super::track::{LANES, Track};
+use super::{
+    Chunk, Item, MAX_BAND_CHANNELS, MAX_ITEM_SAMPLES, MAX_SUBGRID_ITEMS, Row, RowTag, Run, Subgrid,
+    copies,
+};
 use crate::layout::{Layout, TileKey};
 use crate::memory::Capacity;
 
@@ -18,8 +22,7 @@ use crate::memory::Capacity;
 const WEDGE_RUNS: usize = 1 << 17;
 /// Steps in direction that wedges are made of.
 const BINS: usize = 1024;
-/// Channels that are placed at once.
-const LANES: usize = 8;
+const GATHERED_ROWS: usize = 32;
 
 /// At worst each run has an item and a subgrid of its own.
 pub(super) const BYTES_PER_RUN: usize = size_of::<Run>() + size_of::<Item>() + size_of::<Subgrid>();
@@ -52,20 +55,35 @@ pub(crate) struct Wedge {
     pub leaves: Vec<LeafGroup>,
 }
 
-/// A box's place along U, V and w, the A-terms, and whether the rows are mirrored.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct ItemKey {
-    place: [i32; 3],
-    aterms: [u16; 2],
-    mirrored: bool,
-}
+/// A box's place along U, V and w, the A-terms, and whether the rows are mirrored, in two words.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ItemKey(u64, u64);
 
-impl std::hash::Hash for ItemKey {
+impl ItemKey {
+    /// U is never negative, which leaves its sign bit for `mirrored`.
     #[inline(always)]
-    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
-        let [u, v, w] = self.place.map(|index| u64::from(index as u32));
-        hasher.write_u64(u << 32 | v);
-        hasher.write_u64(w << 32 | u64::from(self.aterms[0]) << 16 | u64::from(self.aterms[1]));
+    fn new([u, v, w]: [i32; 3], [p, q]: [u16; 2], mirrored: bool) -> Self {
+        let word = |high: i32, low: u32| u64::from(high as u32) << 32 | u64::from(low);
+        Self(
+            word(v, u as u32 | u32::from(mirrored) << 31),
+            word(w, u32::from(p) << 16 | u32::from(q)),
+        )
+    }
+
+    fn place(self) -> [i32; 3] {
+        [
+            self.0 as i32 & i32::MAX,
+            (self.0 >> 32) as i32,
+            (self.1 >> 32) as i32,
+        ]
+    }
+
+    fn aterms(self) -> [u32; 2] {
+        [self.1 as u32 >> 16, u32::from(self.1 as u16)]
+    }
+
+    fn mirrored(self) -> u32 {
+        self.0 as u32 >> 31
     }
 }
 
@@ -109,7 +127,7 @@ impl Planner {
         let shared = (2 * threads).min(run_bound / 4096).max(1);
         let bins = self.bin_rows(&chunk.tags, shared.max(run_bound / WEDGE_RUNS));
         let mut frequencies = chunk.band.frequencies.clone();
-        frequencies.extend([0.0; LANES + 1]);
+        frequencies.extend([0.0; LANES]);
 
         chunk.wedges.resize_with(bins.len(), Wedge::default);
         let wedges = chunk.wedges.par_iter_mut().zip(bins).with_max_len(1);
@@ -199,79 +217,61 @@ impl Scratch {
         tags: &[RowTag],
         members: &[u32],
     ) {
-        let per_cell = (layout.subgrid.box_cells as f64).recip();
-        let per_wavelength = layout.subgrid.slab_thickness.recip();
         let spread = copies(layout) as i32 / 2;
-        for &row in members {
-            let (tag, [u, v, w, _]) = (&tags[row as usize], rows[row as usize].per_hz);
-            let (u, v, w) = (u * per_cell, v * per_cell, w * per_wavelength);
-            let place = |channel: usize| {
-                let hz = frequencies[channel];
-                [(u * hz).floor(), (v * hz).floor(), (w * hz + 0.5).floor()]
-            };
-            let [mut start, end] = tag.live.map(usize::from);
-            let mut push = |channels: Range<usize>| {
-                let [u, v, w] = place(channels.start).map(|index| index as i32);
-                for slab in w - spread..w + spread + 1 {
-                    let key = ItemKey {
-                        place: [u, v, slab],
-                        aterms: tag.aterms,
-                        mirrored: tag.mirrored && layout.mixing.jones.is_some(),
-                    };
-                    self.push(key, row, channels.clone());
-                }
-            };
-            if place(start) != place(end - 1) {
-                // Each index moves one way along the band, so this sum changes whenever any does.
-                let (v_sign, w_sign) = (1f64.copysign(v), 1f64.copysign(w));
-                let steps = |channel: usize| {
-                    let hz = f64x8::from_slice(simd, &frequencies[channel..][..LANES]);
-                    (hz * u).floor() + (hz * v).floor() * v_sign + (hz * w + 0.5).floor() * w_sign
-                };
-                let mut block = start;
-                while block + 1 < end {
-                    let count = (end - 1 - block).min(64);
-                    let mut changes = 0;
-                    for offset in (0..count).step_by(LANES) {
-                        let differs = steps(block + offset).simd_ne(steps(block + offset + 1));
-                        changes |= differs.to_bitmask() << offset;
+        let mut starts = [0; MAX_BAND_CHANNELS + 1];
+        // Gathering first lets the cache misses of many rows overlap.
+        for block in members.chunks(GATHERED_ROWS) {
+            let mut gathered = [(Row::default(), RowTag::default()); GATHERED_ROWS];
+            for (entry, &row) in gathered.iter_mut().zip(block) {
+                *entry = (rows[row as usize], tags[row as usize]);
+            }
+            for (&row, (coordinates, tag)) in block.iter().zip(&gathered) {
+                let track = Track::new(layout, coordinates);
+                let mirrored = tag.mirrored && layout.mixing.jones.is_some();
+                for run in track
+                    .split(simd, frequencies, tag.live, &mut starts)
+                    .windows(2)
+                {
+                    let [u, v, w] = track.place(frequencies[usize::from(run[0])]);
+                    for slab in w - spread..w + spread + 1 {
+                        let key = ItemKey::new([u, v, slab], tag.aterms, mirrored);
+                        self.push(key, row, run[0]..run[1]);
                     }
-                    changes &= u64::MAX >> (64 - count);
-                    while changes != 0 {
-                        let next = block + changes.trailing_zeros() as usize + 1;
-                        push(start..next);
-                        start = next;
-                        changes &= changes - 1;
-                    }
-                    block += count;
                 }
             }
-            push(start..end);
         }
     }
 
     #[inline(always)]
-    fn push(&mut self, key: ItemKey, row: u32, channels: Range<usize>) {
-        let fresh = self.items.len() as u32;
-        let index = self.open.entry(key).or_insert(fresh);
-        let room = |item: &OpenItem| usize::from(item.samples) + channels.len() <= MAX_ITEM_SAMPLES;
-        if !self.items.get(*index as usize).is_some_and(room) {
-            *index = fresh;
-            self.items.push(OpenItem {
-                key,
-                samples: 0,
-                runs: 0,
-            });
-        }
-        let item = &mut self.items[*index as usize];
+    fn push(&mut self, key: ItemKey, row: u32, channels: Range<u16>) {
+        let has_room = |&index: &u32| {
+            usize::from(self.items[index as usize].samples) + channels.len() <= MAX_ITEM_SAMPLES
+        };
+        let index = match self.open.get(&key).copied().filter(has_room) {
+            Some(index) => index,
+            None => self.open_item(key),
+        };
+        let item = &mut self.items[index as usize];
         item.samples += channels.len() as u16;
         item.runs += 1;
         let run = Run {
             row,
-            channel: channels.start as u16,
+            channel: channels.start,
             end: item.samples,
         };
-        self.runs.push((*index, run));
+        self.runs.push((index, run));
+    }
+
+    #[inline(never)]
+    fn open_item(&mut self, key: ItemKey) -> u32 {
+        let index = self.items.len() as u32;
+        self.open.insert(key, index);
+        self.items.push(OpenItem {
+            key,
+            samples: 0,
+            runs: 0,
+        });
+        index
     }
 
     /// Sorts the items by leaf and box into `wedge`, and empties the tables.
@@ -293,7 +293,7 @@ impl Scratch {
         };
         self.order
             .extend(self.items.iter().zip(0..).map(|(item, index)| {
-                let (leaf, [u, v, slab]) = locate(item.key.place);
+                let (leaf, [u, v, slab]) = locate(item.key.place());
                 let leaf = leaf
                     .iter()
                     .fold(0, |rank, &index| rank << 32 | u128::from(index as u32));
@@ -308,7 +308,7 @@ impl Scratch {
         let (mut first_run, mut stacked) = (0, 0);
         let boxes = self.order.chunk_by(|a, b| a.0 == b.0);
         for members in boxes.flat_map(|members| members.chunks(MAX_SUBGRID_ITEMS)) {
-            let place = self.items[members[0].1 as usize].key.place;
+            let place = self.items[members[0].1 as usize].key.place();
             let (key, [u, v, slab]) = locate(place);
             let (index, offset) = (wedge.subgrids.len(), [u, v].map(|i| i * box_cells as u32));
             if wedge.leaves.last().is_none_or(|leaf| leaf.key != key) {
@@ -342,8 +342,8 @@ impl Scratch {
                     first_run,
                     runs,
                     subgrid: index as u32,
-                    aterms: item.key.aterms.map(u32::from),
-                    mirrored: item.key.mirrored.into(),
+                    aterms: item.key.aterms(),
+                    mirrored: item.key.mirrored(),
                 });
                 first_run += runs;
             }

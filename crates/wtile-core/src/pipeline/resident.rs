@@ -1,0 +1,332 @@
+//! Data that are packed and planned once, and then stay with the backend for many runs.
+
+use std::collections::VecDeque;
+
+use ndarray::ArrayViewMut3;
+use rayon::prelude::*;
+
+use super::Pipeline;
+use super::image::{Image, ImageMut};
+use super::run::{Run, Samples};
+use crate::backend::{Backend, Direction, Pieces, Sink, Use};
+use crate::error::check_shape;
+use crate::memory::{Bytes, Capacity, Footprint, MemoryKind, Workload};
+use crate::plan::Chunk;
+use crate::report::{Report, SampleCounts, Stage};
+use crate::unpack::unpack;
+use crate::visibility::{Coordinates, Visibilities};
+use crate::{Complex32, Error, Result};
+
+/// A chunk's samples, each `[row, lane, channel]`.
+pub(super) struct Packed {
+    pub data: Vec<Complex32>,
+    /// What a predicted sample is multiplied by to match the data.
+    pub weights: Vec<f32>,
+}
+
+/// Where a chunk's samples are kept.
+enum Home {
+    Device {
+        slot: usize,
+    },
+    /// They pass through the backend's ordinary slots in every run.
+    Host {
+        packed: Packed,
+        predicted: Vec<Complex32>,
+    },
+}
+
+struct Kept {
+    chunk: Chunk,
+    home: Home,
+    /// The call that it came in.
+    call: usize,
+}
+
+/// The chunks, and the memory that they may still take.
+pub(super) struct Store {
+    kept: Vec<Kept>,
+    /// The shape of each call's data.
+    calls: Vec<[usize; 3]>,
+    used: Footprint,
+    budget: Footprint,
+}
+
+impl Store {
+    /// Keeps a planned chunk: on the device if there is room, else on the host.
+    pub fn keep(&mut self, backend: &mut dyn Backend, chunk: Chunk, packed: Packed) -> Result<()> {
+        let room = self.budget.device.saturating_sub(self.used.device);
+        let mut host_bytes = chunk.bytes();
+        let home = match backend.keep_chunk(&chunk, &packed.data, &packed.weights, room)? {
+            Some((slot, bytes)) => {
+                self.used.device += bytes;
+                Home::Device { slot }
+            }
+            None => {
+                host_bytes += 2 * size_of_val(&packed.data[..]) + size_of_val(&packed.weights[..]);
+                let predicted = Vec::new();
+                Home::Host { packed, predicted }
+            }
+        };
+        self.used.host += host_bytes as u64;
+        if self.used.host > self.budget.host {
+            return Err(Error::OutOfMemory {
+                kind: MemoryKind::Host,
+                needed: Bytes(self.used.host),
+                available: Bytes(self.budget.host),
+            });
+        }
+        let call = self.calls.len();
+        self.kept.push(Kept { chunk, home, call });
+        Ok(())
+    }
+}
+
+/// A pipeline with its data.
+pub struct Resident {
+    pipeline: Pipeline,
+    capacity: Capacity,
+    store: Store,
+    counts: Vec<SampleCounts>,
+    /// Set while data are added, so that it stays set if only some were.
+    interrupted: bool,
+}
+
+impl Resident {
+    /// Allocates for the workload, and holds no data yet.
+    pub fn new(mut pipeline: Pipeline, workload: &Workload) -> Result<Self> {
+        let budget = pipeline.budget()?;
+        let capacity = pipeline.reserve(workload)?;
+        Ok(Self {
+            store: Store {
+                kept: Vec::new(),
+                calls: Vec::new(),
+                used: pipeline.footprint(&capacity),
+                budget,
+            },
+            counts: vec![SampleCounts::default(); pipeline.layout.mixing.planes()],
+            pipeline,
+            capacity,
+            interrupted: false,
+        })
+    }
+
+    /// The share of the samples that is on the device.
+    pub fn share_on_device(&self) -> f64 {
+        let samples = |kept: &Kept| kept.chunk.samples();
+        let on_device = |kept: &&Kept| matches!(kept.home, Home::Device { .. });
+        let all: usize = self.store.kept.iter().map(samples).sum();
+        self.store
+            .kept
+            .iter()
+            .filter(on_device)
+            .map(samples)
+            .sum::<usize>() as f64
+            / all.max(1) as f64
+    }
+
+    /// Packs, plans and keeps rows.
+    pub fn add(&mut self, coordinates: &Coordinates, visibilities: &Visibilities) -> Result<()> {
+        let shape = visibilities.data.shape();
+        let farthest = self
+            .pipeline
+            .survey(coordinates, shape, Some(visibilities))?;
+        self.pipeline
+            .check_reach(farthest, self.capacity.window_pixels)?;
+        if std::mem::replace(&mut self.interrupted, true) {
+            return Err(Error::Interrupted);
+        }
+        let mut run = Run::new(&mut self.pipeline, Direction::Image, self.capacity);
+        run.process(
+            coordinates,
+            farthest,
+            Samples::Keep(visibilities, &mut self.store),
+        )?;
+        for (counts, added) in self.counts.iter_mut().zip(run.finish()?.samples) {
+            *counts += added;
+        }
+        self.store.calls.push(visibilities.data.dim().into());
+        self.interrupted = false;
+        Ok(())
+    }
+
+    /// Images the data.
+    pub fn image(&mut self, image: ImageMut) -> Result<Report> {
+        self.image_of(Use::Data, image)
+    }
+
+    /// Images the data less the visibilities of `model`.
+    pub fn residual(&mut self, model: Image, image: ImageMut) -> Result<Report> {
+        self.through_model(model, Use::Residual, image)
+    }
+
+    /// Images a source of 1 Jy in every plane at the centre pixel, with the data's weights.
+    pub fn psf(&mut self, image: ImageMut) -> Result<Report> {
+        self.through_model(Image::UnitAtCentre, Use::Weighted, image)
+    }
+
+    /// Predicts every row. `outputs` is empty, or has an array for each call of [`Resident::add`].
+    pub fn predict(
+        &mut self,
+        model: Image,
+        outputs: &mut [ArrayViewMut3<Complex32>],
+    ) -> Result<Report> {
+        if !outputs.is_empty() {
+            check_shape(
+                "the list of outputs",
+                &[outputs.len()],
+                &[self.store.calls.len()],
+            )?;
+        }
+        for (output, shape) in outputs.iter().zip(&self.store.calls) {
+            check_shape("the predicted data", output.shape(), shape)?;
+        }
+        let (mut run, kept) = self.begin(Direction::Predict)?;
+        run.load_model(model)?;
+        let mut in_flight = VecDeque::new();
+        for kept in kept {
+            let slot = match kept.home {
+                Home::Device { slot } => run
+                    .backend()
+                    .use_kept(slot, Use::Prediction)
+                    .map(|()| slot)?,
+                Home::Host { .. } => run.load_chunk(&kept.chunk)?,
+            };
+            run.run_batches(slot, &kept.chunk)?;
+            in_flight.push_back((slot, kept));
+            if in_flight.len() == run.slots() {
+                collect(
+                    &mut run,
+                    in_flight.pop_front().expect("just pushed"),
+                    outputs,
+                )?;
+            }
+            run.tell_progress()?;
+        }
+        in_flight
+            .into_iter()
+            .try_for_each(|entry| collect(&mut run, entry, outputs))?;
+        run.finish()
+    }
+
+    fn through_model(&mut self, model: Image, samples: Use, image: ImageMut) -> Result<Report> {
+        image.check(&self.pipeline.layout)?;
+        let predicted = self.predict(model, &mut [])?;
+        let mut report = self.image_of(samples, image)?;
+        report.timings += predicted.timings;
+        Ok(report)
+    }
+
+    fn image_of(&mut self, samples: Use, image: ImageMut) -> Result<Report> {
+        image.check(&self.pipeline.layout)?;
+        let (counts, lanes) = (self.counts.clone(), self.pipeline.layout.mixing.lanes());
+        let (mut run, kept) = self.begin(Direction::Image)?;
+        run.report.samples = counts;
+        for Kept { chunk, home, .. } in kept {
+            let slot = match home {
+                Home::Device { slot } => run.backend().use_kept(*slot, samples).map(|()| *slot)?,
+                Home::Host { packed, predicted } => {
+                    let (pieces, slot) = (chunk.pieces(lanes).0, run.next_slot());
+                    run.timed(Stage::Transfer, |run| {
+                        run.backend().write_samples(slot, pieces, &|piece, values| {
+                            combine(samples, packed, predicted, piece * pieces.length, values);
+                        })
+                    })?;
+                    run.load_chunk(chunk)?
+                }
+            };
+            run.run_batches(slot, chunk)?;
+            run.tell_progress()?;
+        }
+        run.store_image(image)?;
+        run.finish()
+    }
+
+    fn begin(&mut self, direction: Direction) -> Result<(Run<'_>, &mut [Kept])> {
+        if self.interrupted {
+            return Err(Error::Interrupted);
+        }
+        self.pipeline.backend.begin(direction)?;
+        let mut run = Run::new(&mut self.pipeline, direction, self.capacity);
+        run.report.memory = self.store.used;
+        run.progress.samples_given = self
+            .store
+            .kept
+            .iter()
+            .map(|kept| kept.chunk.samples() as u64)
+            .sum();
+        Ok((run, &mut self.store.kept))
+    }
+}
+
+/// The host's twin of the kernel `combine`: the samples to image, from `first` on.
+fn combine(
+    samples: Use,
+    packed: &Packed,
+    predicted: &[Complex32],
+    first: usize,
+    values: &mut [Complex32],
+) {
+    let (keep, sign) = match samples {
+        Use::Residual => (1.0, -1.0),
+        Use::Weighted => (0.0, 1.0),
+        Use::Data | Use::Prediction => {
+            return values.copy_from_slice(&packed.data[first..][..values.len()]);
+        }
+    };
+    let inputs = packed.data[first..]
+        .iter()
+        .zip(&packed.weights[first..])
+        .zip(&predicted[first..]);
+    for (value, ((data, &weight), model)) in values.iter_mut().zip(inputs) {
+        *value = if weight > 0.0 {
+            data * keep + model * (sign * weight)
+        } else {
+            Complex32::ZERO
+        };
+    }
+}
+
+/// Takes a predicted chunk to where it is wanted: its call's output, or its home on the host.
+fn collect(
+    run: &mut Run,
+    (slot, kept): (usize, &mut Kept),
+    outputs: &mut [ArrayViewMut3<Complex32>],
+) -> Result<()> {
+    run.timed(Stage::Transfer, |run| {
+        let Pipeline {
+            layout,
+            backend,
+            options,
+            ..
+        } = &mut *run.pipeline;
+        let counts = &mut run.report.samples;
+        if let Some(output) = outputs.get_mut(kept.call) {
+            let read =
+                |pieces: Pieces, sink: Sink<Complex32>| backend.read_samples(slot, pieces, sink);
+            return unpack(
+                &layout.mixing,
+                options.level,
+                output.view_mut(),
+                &kept.chunk,
+                read,
+                counts,
+            );
+        }
+        let Home::Host { predicted, .. } = &mut kept.home else {
+            return Ok(());
+        };
+        let pieces = kept.chunk.pieces(layout.mixing.lanes()).0;
+        predicted.resize(pieces.total, Complex32::ZERO);
+        let parts: Vec<_> = predicted
+            .par_chunks_mut(pieces.length)
+            .map(std::sync::Mutex::new)
+            .collect();
+        backend.read_samples(slot, pieces, &|piece, values| {
+            parts[piece]
+                .lock()
+                .expect("each piece is read once")
+                .copy_from_slice(values);
+        })
+    })
+}
