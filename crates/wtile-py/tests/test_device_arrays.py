@@ -1,0 +1,62 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from observation import GEOMETRY, direct_image, direct_predict, error, random_model, random_rows
+
+import wtile
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(params=["cupy", "torch"])
+def transfers(request):
+    """Functions to the GPU and back. The second takes nothing but that library's GPU arrays."""
+    if request.param == "cupy":
+        import cupy
+
+        return cupy.asarray, cupy.ndarray.get
+    import torch
+
+    def down(tensor):
+        assert tensor.is_cuda
+        return tensor.cpu().numpy()
+
+    return lambda array: torch.from_numpy(array).cuda(), down
+
+
+def test_the_gpu_is_listed():
+    assert wtile.devices()[0].capability >= (7, 5)
+
+
+def test_plans_take_and_return_device_arrays(transfers, backend):
+    (up, down), rows, model = transfers, random_rows(), random_model()
+    plan = wtile.Plan(GEOMETRY, backend=backend)
+    given = wtile.Rows(up(rows.uvw), up(rows.frequencies), up(rows.data))
+    assert error(down(plan.image(given)), direct_image(rows)) < 1e-4
+    assert error(down(plan.predict(given, up(model))), direct_predict(rows, model)) < 1e-4
+
+
+def test_the_resident_cycle_stays_on_the_device(transfers, backend):
+    (up, down), rows, model = transfers, random_rows(), random_model()
+    resident = wtile.Resident(wtile.Plan(GEOMETRY, backend=backend), rows)
+    out = up(np.stack([model, model]))[1]
+    assert resident.image(out) is out
+    assert error(down(out), direct_image(rows)) < 1e-4
+    predicted = direct_predict(rows, model)
+    expected = direct_image(dataclasses.replace(rows, data=rows.data - predicted))
+    assert error(down(resident.residual(up(model / 2) * 2)), expected) < 2e-4
+    assert error(down(resident.predict(up(model))), predicted) < 1e-4
+
+
+def test_the_wgridder_takes_and_returns_device_arrays(transfers):
+    (up, down), rows = transfers, random_rows()
+    options = {"pixsize_x": 1e-3, "pixsize_y": 1e-3, "epsilon": 1e-4, "do_wgridding": True}
+    on_host = {"uvw": rows.uvw, "freq": rows.frequencies} | options
+    on_gpu = {"uvw": up(rows.uvw), "freq": up(rows.frequencies)} | options
+    vis = rows.data[..., 0]
+    image = wtile.wgridder.vis2dirty(vis=vis, npix_x=32, npix_y=48, **on_host)
+    result = wtile.wgridder.vis2dirty(vis=up(vis), npix_x=32, npix_y=48, **on_gpu)
+    assert error(down(result), image) < 1e-5
+    predicted = wtile.wgridder.dirty2vis(dirty=result, **on_gpu)
+    assert error(down(predicted), wtile.wgridder.dirty2vis(dirty=image, **on_host)) < 1e-5
