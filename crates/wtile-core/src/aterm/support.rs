@@ -17,8 +17,9 @@ use crate::{Complex32, Error, Result};
 const LEAST_CUTS: usize = 8;
 /// The share of epsilon that the rms error along one axis may take. The fit alone takes 0.35.
 const RMS_SHARE: f32 = 0.5;
-/// A lone source may be wrong by ten times epsilon; one axis gets this many of them.
-const PEAK_SHARE: f32 = 4.0;
+/// A lone source may be wrong by ten times epsilon; one axis gets this many of them, which leaves
+/// the rest for rounding and the cross-term.
+const PEAK_SHARE: f32 = 2.5;
 /// A brightness in each plane, unlike enough that no product of terms cancels.
 const BRIGHTNESS: [f32; 4] = [1.0, 0.6, -0.45, 0.3];
 
