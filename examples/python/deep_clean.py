@@ -48,6 +48,7 @@ class Band:
             observation.chunks(channels),
             "briggs",
             robustness=options.briggs,
+            rank_filter=options.rank_filter,
             taper_gaussian=options.taper * ARCSECOND,
         )
         self.power = np.ones(plan.image_shape[1:], np.float32)
@@ -116,6 +117,7 @@ def parse_options() -> argparse.Namespace:
     add("--size", type=int, required=True, help="pixels across")
     add("--scale", type=float, required=True, help="a pixel's size in arcseconds")
     add("--briggs", type=float, default=-0.5, help="the robustness")
+    add("--rank-filter", type=float, default=3.0, help="the weights' rank filter; 0 for none")
     add("--taper", type=float, default=0.0, help="a Gaussian taper's FWHM in arcseconds")
     add("--channels-out", type=int, default=1, help="bands that are cleaned together")
     add("--spectral-terms", type=int, default=2, help="terms of the polynomial over the bands")

@@ -32,11 +32,12 @@ def read(folder, name):
 
 
 def test_the_vela_pulsar_is_restored_as_wsclean_restores_it(tmp_path):
-    clean(tmp_path, "askap_vela", "--size 512 --scale 4 --taper 20")
+    # The rank filter of WSClean 3.1 counts empty cells too under Briggs weighting.
+    clean(tmp_path, "askap_vela", "--size 512 --scale 4 --taper 20 --rank-filter 0")
     wsclean = (
         "wsclean -size 512 512 -scale 4asec -weight briggs -0.5 -taper-gaussian 20asec -multiscale "
         "-auto-mask 5 -auto-threshold 1 -mgain 0.8 -niter 100000 -use-wgridder -no-small-inversion "
-        "askap_vela.ms"
+        "-weighting-rank-filter 0 askap_vela.ms"
     )
     run(tmp_path, wsclean.split())
     ours, theirs = read(tmp_path, "wtile-image"), read(tmp_path, "wsclean-image")
@@ -46,10 +47,13 @@ def test_the_vela_pulsar_is_restored_as_wsclean_restores_it(tmp_path):
 
 
 def test_lofar_data_are_cleaned_through_the_station_beam(tmp_path):
-    clean(tmp_path, "lofar_generic", "--size 256 --scale 60 --taper 200 --channels-out 3 --beam")
+    options = "--size 512 --scale 5 --taper 30 --channels-out 3"
+    clean(tmp_path, "lofar_generic", f"{options} --beam")
+    clean(tmp_path, "lofar_generic", f"{options} --name plain")
     image, residual, beam, corrected = (
         read(tmp_path, f"wtile-{kind}") for kind in ("image", "residual", "beam", "image-pb")
     )
     assert abs(residual).max() < 0.2 * image.max()
-    assert 0.7 < beam[128, 128] < 1 and beam[0, 0] < 0.5 * beam[128, 128]
-    np.testing.assert_allclose((corrected * beam)[64:192, 64:192], image[64:192, 64:192], rtol=1e-5)
+    assert image.max() == pytest.approx(read(tmp_path, "plain-image").max(), rel=0.05)
+    assert 0.7 < beam[0, 0] < beam[256, 256] < 1
+    np.testing.assert_allclose(corrected * beam, image, rtol=1e-5)
