@@ -34,6 +34,7 @@ def test_plans_take_and_return_device_arrays(transfers, backend):
     plan = wtile.Plan(GEOMETRY, backend=backend)
     given = wtile.Rows(up(rows.uvw), up(rows.frequencies), up(rows.data))
     assert error(down(plan.image(given)), direct_image(rows)) < 1e-4
+    assert error(down(plan.image([given])), direct_image(rows)) < 1e-4
     assert error(down(plan.predict(given, up(model))), direct_predict(rows, model)) < 1e-4
 
 
@@ -47,6 +48,9 @@ def test_the_resident_cycle_stays_on_the_device(transfers, backend):
     expected = direct_image(dataclasses.replace(rows, data=rows.data - predicted))
     assert error(down(resident.residual(up(model / 2) * 2)), expected) < 2e-4
     assert error(down(resident.predict(up(model))), predicted) < 1e-4
+    given = dataclasses.replace(rows, data=up(rows.data))
+    resident = wtile.Resident(wtile.Plan(GEOMETRY, backend=backend), given)
+    assert error(down(resident.image()), direct_image(rows)) < 1e-4
 
 
 def test_the_wgridder_takes_and_returns_device_arrays(transfers):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from . import _wtile
 from ._arrays import Array, convert, like
 from ._plan import Plan
-from ._records import Rows, chunks_of
+from ._records import Chunks, Rows
 
 
 class AverageBeam:
@@ -21,7 +21,7 @@ class AverageBeam:
 
     def add(self, rows: Rows | Iterable[Rows]) -> None:
         """Adds rows, with the weights and flags that they were imaged with."""
-        for chunk in chunks_of(rows):
+        for chunk in Chunks(rows):
             self._native.add(chunk)
 
     def power(self) -> NDArray[np.float32]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from . import _wtile
 from ._arrays import Array, Output, convert, empty_image, export, like, on_gpu
 from ._cuda import load_libraries
-from ._records import Geometry, Report, Rows, chunks_of, native, report_of
+from ._records import Chunks, Geometry, Report, Rows, native, report_of
 from .aterm import ATerms
 
 
@@ -102,8 +102,9 @@ class Plan:
         if isinstance(rows, Rows):
             self.report = report_of(self._native.image(native(rows), output.buffer))
             return output.result(rows.data)
-        self.report = report_of(self._native.image_chunks(chunks_of(rows), output.buffer))
-        return output.result(None)
+        chunks = Chunks(rows)
+        self.report = report_of(self._native.image_chunks(chunks, output.buffer))
+        return output.result(chunks.template)
 
     def predict(self, rows: Rows, model: Array, out: Array | None = None) -> Array:
         """The visibilities of `model`, complex64 [row, channel, correlation]."""
@@ -143,11 +144,13 @@ class Resident:
         self._uses_gpu = plan.backend == "cuda"
         self._is_whole = isinstance(rows, Rows)
         self._shapes = []
-        whole = native(rows) if isinstance(rows, Rows) else None
+        chunks = Chunks(rows)
+        whole = next(iter(chunks)) if self._is_whole else None
         self._native = plan._native.make_resident(whole)
-        for chunk in [whole] if whole else chunks_of(rows):
+        for chunk in [whole] if whole else chunks:
             self._native.add(chunk)
             self._shapes.append(chunk.data.shape)
+        self._template = chunks.template
 
     @property
     def share_on_device(self) -> float:
@@ -156,18 +159,16 @@ class Resident:
 
     def image(self, out: Array | None = None) -> Array:
         """The dirty image."""
-        return self._write(self._native.image, out)
+        return self._write(self._native.image, out, self._template)
 
     def psf(self, out: Array | None = None) -> Array:
         """The dirty image of 1 Jy at the centre pixel, seen through any A-terms."""
-        return self._write(self._native.psf, out)
+        return self._write(self._native.psf, out, self._template)
 
     def residual(self, model: Array, out: Array | None = None) -> Array:
         """The dirty image of the data less the visibilities of `model`."""
         source = self._in_place(model) or _model(model)
-        if out is None:
-            out = empty_image(model, self.image_shape)
-        return self._write(lambda target: self._native.residual(source, target), out)
+        return self._write(lambda target: self._native.residual(source, target), out, model)
 
     def predict(self, model: Array) -> Array:
         """The visibilities of `model`: an array, or a list of them if the rows came in chunks."""
@@ -180,7 +181,11 @@ class Resident:
     def _in_place(self, image: Array | None) -> _wtile.DeviceImage | None:
         return _wtile.DeviceImage(export(image)) if self._uses_gpu and on_gpu(image) else None
 
-    def _write(self, run: Callable[[Any], dict[str, Any]], out: Array | None) -> Array:
+    def _write(
+        self, run: Callable[[Any], dict[str, Any]], out: Array | None, template: Array
+    ) -> Array:
+        if out is None:
+            out = empty_image(template, self.image_shape)
         if target := self._in_place(out):
             self.report = report_of(run(target))
             return out

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Array, convert
+from ._arrays import Array, convert, empty_image
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,20 @@ def native(rows: Rows, *, values: bool = True) -> SimpleNamespace:
     return SimpleNamespace(**fields)
 
 
-def chunks_of(rows: Rows | Iterable[Rows]) -> Iterator[SimpleNamespace]:
-    return map(native, [rows] if isinstance(rows, Rows) else rows)
+class Chunks:
+    """Rows as the native module takes them, one chunk at a time.
+
+    `template` is an empty array in the library of the last chunk's data, and on its device.
+    """
+
+    def __init__(self, rows: Rows | Iterable[Rows]) -> None:
+        self._chunks = [rows] if isinstance(rows, Rows) else rows
+        self.template: Array = None
+
+    def __iter__(self) -> Iterator[SimpleNamespace]:
+        for rows in self._chunks:
+            self.template = empty_image(rows.data, (0,))
+            yield native(rows)
 
 
 class SampleCounts(NamedTuple):

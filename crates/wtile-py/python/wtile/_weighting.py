@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _wtile
 from ._plan import Plan
-from ._records import Rows, chunks_of, native
+from ._records import Chunks, Rows, native
 
 
 class ImagingWeights:
@@ -47,7 +47,7 @@ class ImagingWeights:
             "min_uv": min_uv,
             "max_uv": max_uv,
         }
-        self._native = _wtile.ImagingWeights(plan._native, chunks_of(rows), options)
+        self._native = _wtile.ImagingWeights(plan._native, Chunks(rows), options)
         self.outside = self.cut = 0
 
     def apply(self, rows: Rows) -> Rows:
