@@ -6,11 +6,13 @@
 // the result. The sums of its first product are already laid out as the left matrix of the second.
 
 struct AdderArguments {
-    const Subgrid* subgrids;
+    BatchLists batch;
+    const u32* leaf_slots;
     // For u and v: the matrix of each slab, as [output, input], times MATRIX_SCALE, in split halves.
     const uint4* matrices[2];
     float2* images;
     float2* leaves;
+    u32 first_group;
     u32 warps;
     u32 planes;
     u32 leaf_size;
@@ -43,11 +45,11 @@ struct Strip {
 
     __device__ explicit Strip(const AdderArguments& arguments) : group(threadIdx.x % 32 / 4), member(threadIdx.x % 4) {
         const u32 warp = thread_number() / 32, image_number = warp / (OUTPUTS / 8);
-        const Subgrid& subgrid = arguments.subgrids[image_number / arguments.planes];
+        const Subgrid& subgrid = arguments.batch.subgrid(image_number / arguments.planes);
         first_row = warp % (OUTPUTS / 8) * 8;
         for (int axis = 0; axis < 2; axis++) matrices[axis] = arguments.matrices[axis] + subgrid.slab * (INPUTS * OUTPUTS / 2);
         image = arguments.images + u64(image_number) * NODE_COUNT;
-        const u64 leaf = u64(subgrid.leaf) * arguments.planes + image_number % arguments.planes;
+        const u64 leaf = u64(arguments.leaf_slots[subgrid.group - arguments.first_group]) * arguments.planes + image_number % arguments.planes;
         cells = arguments.leaves + (leaf * arguments.leaf_size + subgrid.offset[0]) * arguments.leaf_size + subgrid.offset[1];
     }
 

@@ -14,10 +14,20 @@ constexpr u32 NODE_COUNT = NODES * NODES;
 struct Row { double per_hz[4]; };
 struct Run { u32 row; u16 channel; u16 end; };
 struct Item { u32 first_run; u32 runs; u32 subgrid; u32 aterms[2]; u32 mirrored; };
-struct Subgrid { double centre[3]; u32 first_item; u32 items; u32 leaf; u32 slab; u32 offset[2]; };
-struct MixTerm { float2 coefficient; u32 plane; u32 lane; u32 p_element; u32 q_element; };
+struct Subgrid { double centre[3]; u32 first_item; u32 items; u32 group; u32 slab; u32 offset[2]; };
 struct Member { double w; u32 tile; u32 column; };
 struct Column { u32 origin[2]; u32 target; u32 first_member; u32 members; };
+
+// Kernels number a batch's items and subgrids from its first; the lists number them within the chunk.
+struct BatchLists {
+    const Item* items;
+    const Subgrid* subgrids;
+    u32 first_item;
+    u32 first_subgrid;
+
+    __device__ const Item& item(u32 number) const { return items[first_item + number]; }
+    __device__ const Subgrid& subgrid(u32 number) const { return subgrids[first_subgrid + number]; }
+};
 
 struct Curvature {
     double centre[2];

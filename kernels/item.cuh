@@ -7,8 +7,7 @@ struct GridderArguments {
     const Row* rows;
     const Run* runs;
     const double* frequencies;
-    const Item* items;
-    const Subgrid* subgrids;
+    BatchLists batch;
     const float* positions;
     const float* curvatures;
     const float2* term_factors;
@@ -45,9 +44,9 @@ struct Work {
 
     __device__ explicit Work(const GridderArguments& arguments) : arguments(arguments) {
         const u32 part = blockIdx.x % (PARTS * PARTS), image_number = blockIdx.x / (PARTS * PARTS);
-        const Item& item = arguments.items[image_number / arguments.lanes];
+        const Item& item = arguments.batch.item(image_number / arguments.lanes);
         runs = arguments.runs + item.first_run;
-        subgrid = arguments.subgrids + item.subgrid;
+        subgrid = arguments.batch.subgrids + item.subgrid;
         run_count = item.runs;
         samples = runs[run_count - 1].end;
         lane = image_number % arguments.lanes;

@@ -8,7 +8,7 @@ use crate::{Complex32, Coordinates, Image, ImageMut, Report, Result, Visibilitie
 /// A plan with its data, from [`Plan::into_resident`](crate::Plan::into_resident).
 ///
 /// Rows are weighted, planned and uploaded once. After that no sample crosses the bus: only images
-/// do, and a few bytes for each subgrid. Images may be in device memory too. Chunks that do not fit
+/// do, and a few bytes for each W-tile. Images may be in device memory too. Chunks that do not fit
 /// the device's budget are kept in host memory and streamed in each call, with the same results; so
 /// are all chunks on the CPU. Either way a sample takes 20 bytes for each plane, or with diagonal or
 /// full A-terms for each correlation.

@@ -125,10 +125,7 @@ impl<B: Backend> Backend for Spy<B> {
     ) -> Result<()> {
         self.inner.run_batch(direction, slot, chunk, batch)?;
         if direction == Direction::Image {
-            let leaves = batch
-                .subgrids
-                .iter()
-                .map(|subgrid| subgrid.leaf as usize * self.planes);
+            let leaves = batch.leaves.iter().map(|&leaf| leaf as usize * self.planes);
             self.record(
                 "gridder, A-terms and adder",
                 TileLevel::Leaf,

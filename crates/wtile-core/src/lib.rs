@@ -15,14 +15,13 @@ pub mod error;
 pub mod geometry;
 pub mod layout;
 pub mod memory;
-mod pack;
 pub mod pipeline;
 pub mod plan;
 pub mod polarization;
 pub mod report;
+mod samples;
 pub mod simd;
 mod tiles;
-mod unpack;
 pub mod visibility;
 
 pub use error::{Error, Result};

@@ -6,8 +6,6 @@
 
 use std::fmt;
 
-use bytemuck::{Pod, Zeroable};
-
 use crate::aterm::JonesKind;
 use crate::{Complex32, Error, Result};
 
@@ -96,8 +94,7 @@ impl fmt::Display for Polarization {
 
 /// One product of the A-term stage. Predict adds
 /// `coefficient · A_p[p_element] · conj(A_q[q_element]) · plane` to the lane; image is its adjoint.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct MixTerm {
     pub coefficient: Complex32,
@@ -129,6 +126,8 @@ pub struct Mixing {
     pub jones: Option<JonesKind>,
     /// The products of the A-term stage, sorted by plane.
     pub terms: Vec<MixTerm>,
+    /// With diagonal or full A-terms: the lane of each entry of a visibility matrix, row by row.
+    pub matrix_lanes: [Option<usize>; 4],
     pub(crate) lanes: Vec<Lane>,
     /// Sets of correlations that share the smallest of their weights.
     pub(crate) weight_groups: Vec<Vec<usize>>,
@@ -161,6 +160,7 @@ impl Mixing {
             circular_feeds,
             jones,
             terms: Vec::new(),
+            matrix_lanes: [None; 4],
             lanes: Vec::new(),
             weight_groups: Vec::new(),
             plane_groups: Vec::new(),
@@ -220,6 +220,7 @@ impl Mixing {
                 let q = kind.element(seen % 2, emitted % 2);
                 if let (Some(correlation), Some(p), Some(q)) = (position(seen), p, q) {
                     let lane = mixing.lane(vec![(correlation, Complex32::ONE)], group);
+                    mixing.matrix_lanes[seen] = Some(lane);
                     mixing.push_term(brightness[emitted], plane, lane, [p, q]);
                 }
             }
@@ -235,6 +236,16 @@ impl Mixing {
     /// The number of image planes.
     pub fn planes(&self) -> usize {
         self.polarizations.len()
+    }
+
+    /// The brightness matrix of each plane, and then zeros.
+    pub fn brightness(&self) -> [[Complex32; 4]; 4] {
+        let of_plane = |plane: usize| {
+            self.polarizations
+                .get(plane)?
+                .brightness(self.circular_feeds)
+        };
+        [0, 1, 2, 3].map(|plane| of_plane(plane).unwrap_or_default())
     }
 
     /// The values in one A-term at one place, or 0 with no A-terms.

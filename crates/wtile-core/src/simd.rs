@@ -33,3 +33,23 @@ pub(crate) fn all_finite(values: &[f32]) -> bool {
     let largest = values.iter().map(|value| value.abs().to_bits()).max();
     largest < Some(f32::INFINITY.to_bits())
 }
+
+/// Starts to bring the beginning of `values` into the cache. The processor fetches the rest itself.
+#[inline(always)]
+pub(crate) fn prefetch<T>(simd: impl fearless_simd::Simd, values: Option<&[T]>) {
+    #[cfg(target_arch = "x86_64")]
+    if let (Some(values), Some(sse)) = (values, simd.level().as_sse2()) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn fetch_line(sse: Sse2, address: *const i8) {
+                _mm_prefetch::<_MM_HINT_T0>(address);
+            }
+        );
+        for offset in (0..size_of_val(values).min(768)).step_by(64) {
+            fetch_line(sse, values.as_ptr().cast::<i8>().wrapping_add(offset));
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (simd, values);
+}

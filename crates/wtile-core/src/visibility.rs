@@ -179,20 +179,8 @@ impl<'a> Visibilities<'a> {
             .any(|((channel, correlation), &value)| {
                 let index = [row, channel, correlation];
                 let weight = self.weights.map_or(1.0, |weights| weights[index]);
-                usable_weight(value, weight, self.flags.is_some_and(|flags| flags[index])) > 0.0
+                let flagged = self.flags.is_some_and(|flags| flags[index]);
+                !flagged && value.is_finite() && weight.is_finite() && weight > 0.0
             })
     }
-}
-
-/// The weight of one value: 0 if it is flagged, and -1 if it or its weight is not a usable number.
-/// The smallest over several correlations is then their joint weight, or why they have none.
-#[inline(always)]
-pub(crate) fn usable_weight(value: Complex32, weight: f32, flagged: bool) -> f32 {
-    let finite = value.re.is_finite() & value.im.is_finite() & weight.is_finite();
-    let weight_or_invalid = if finite & (weight >= 0.0) {
-        weight
-    } else {
-        -1.0
-    };
-    if flagged { 0.0 } else { weight_or_invalid }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, prelude::*};
 use wtile_core::layout::Layout;
-use wtile_core::plan::{Chunk, Item, MAX_ITEM_SAMPLES, Subgrid};
+use wtile_core::plan::{Chunk, Item, MAX_ITEM_SAMPLES, Subgrid, Wedge};
 
 use crate::aligned::Aligned;
 use crate::vector::{WIDEST, load, phasor, store};
@@ -21,6 +21,7 @@ pub struct Work<'a> {
     pub chunk: &'a Chunk,
     /// The chunk's frequencies, followed by [`STEP`] more values.
     pub frequencies: &'a [f64],
+    pub wedge: &'a Wedge,
     pub subgrid: &'a Subgrid,
     pub item: &'a Item,
 }
@@ -29,7 +30,7 @@ impl Work<'_> {
     /// For each run: where it lies in the item, its row, and its first channel.
     #[inline(always)]
     pub fn runs(&self) -> impl Iterator<Item = (Range<usize>, usize, usize)> {
-        self.chunk.runs_of(self.item).iter().scan(0, |start, run| {
+        self.wedge.runs_of(self.item).iter().scan(0, |start, run| {
             let end = usize::from(run.end);
             Some((
                 std::mem::replace(start, end)..end,

@@ -214,7 +214,12 @@ impl Backend for CpuBackend {
         };
         let level = self.level;
         // Subgrids differ a thousandfold in cost, so threads must be able to steal small shares.
-        let subgrids = batch.subgrids.par_iter().with_max_len(8);
+        let subgrids = batch
+            .subgrids
+            .clone()
+            .into_par_iter()
+            .with_max_len(8)
+            .map(|number| chunk.subgrid(number));
         let worker = || {
             workers[rayon::current_thread_index().unwrap_or(0)]
                 .lock()

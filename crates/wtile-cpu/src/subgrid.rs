@@ -7,7 +7,7 @@ use fearless_simd::Simd;
 use wtile_core::Complex32;
 use wtile_core::backend::Direction;
 use wtile_core::layout::Layout;
-use wtile_core::plan::{Batch, Chunk, Subgrid};
+use wtile_core::plan::{Batch, Chunk, Subgrid, Wedge};
 
 use crate::adder::{Adder, AdderScratch, RightMatrices};
 use crate::aligned::Aligned;
@@ -28,12 +28,15 @@ pub struct BatchContext<'a> {
 
 impl<'a> BatchContext<'a> {
     #[inline(always)]
-    fn items(&'a self, subgrid: &'a Subgrid) -> impl Iterator<Item = Work<'a>> {
-        let items = &self.batch.items[subgrid.first_item as usize..][..subgrid.items as usize];
-        items.iter().map(move |item| Work {
+    fn items(
+        &'a self,
+        (subgrid, wedge): (&'a Subgrid, &'a Wedge),
+    ) -> impl Iterator<Item = Work<'a>> {
+        wedge.items_of(subgrid).iter().map(move |item| Work {
             layout: self.layout,
             chunk: self.chunk,
             frequencies: self.frequencies,
+            wedge,
             subgrid,
             item,
         })
@@ -42,7 +45,7 @@ impl<'a> BatchContext<'a> {
     #[inline(always)]
     fn leaf_planes(&self, subgrid: &Subgrid) -> &[RwLock<Aligned<Complex32>>] {
         let planes = self.layout.mixing.planes();
-        &self.leaves[subgrid.leaf as usize * planes..][..planes]
+        &self.leaves[self.batch.leaf_of(subgrid) * planes..][..planes]
     }
 }
 
@@ -80,11 +83,11 @@ impl Worker {
         &mut self,
         simd: S,
         context: &BatchContext,
-        subgrid: &Subgrid,
+        (subgrid, wedge): (&Subgrid, &Wedge),
         samples: &[Complex32],
     ) {
         self.planes.fill(Complex32::ZERO);
-        for work in context.items(subgrid) {
+        for work in context.items((subgrid, wedge)) {
             self.gridder.grid(simd, &work, samples, &mut self.lanes);
             aterm::apply(simd, Direction::Image, &work, &self.lanes, &mut self.planes);
         }
@@ -102,7 +105,7 @@ impl Worker {
         &mut self,
         simd: S,
         context: &BatchContext,
-        subgrid: &Subgrid,
+        (subgrid, wedge): (&Subgrid, &Wedge),
         samples: &[AtomicU64],
     ) {
         let adder = Adder::new(context.layout, context.right, subgrid);
@@ -112,7 +115,7 @@ impl Worker {
         for (plane, leaf) in planes.zip(context.leaf_planes(subgrid)) {
             adder.split(simd, &mut self.adder, leaf, plane);
         }
-        for work in context.items(subgrid) {
+        for work in context.items((subgrid, wedge)) {
             self.lanes.fill(Complex32::ZERO);
             aterm::apply(
                 simd,

@@ -6,7 +6,6 @@ use wtile_core::Complex32;
 use wtile_core::backend::{Column, Member};
 use wtile_core::layout::{Curvature, WKernel};
 use wtile_core::plan::{Item, Row, Run, Subgrid};
-use wtile_core::polarization::MixTerm;
 
 use crate::memory::DevicePointer as Pointer;
 
@@ -47,13 +46,19 @@ macro_rules! argument_structs {
 }
 
 argument_structs! {
+    /// A chunk's lists, and where a batch begins in them.
+    BatchLists {
+        items: Pointer<Item>,
+        subgrids: Pointer<Subgrid>,
+        first_item: u32,
+        first_subgrid: u32,
+    }
     /// Of `gridder` and `degridder`.
     GridderArguments {
         rows: Pointer<Row>,
         runs: Pointer<Run>,
         frequencies: Pointer<f64>,
-        items: Pointer<Item>,
-        subgrids: Pointer<Subgrid>,
+        batch: BatchLists,
         positions: Pointer<f32>,
         curvatures: Pointer<f32>,
         term_factors: Pointer<Complex32>,
@@ -68,25 +73,26 @@ argument_structs! {
     }
     /// Of `aterm_image` and `aterm_predict`.
     ATermArguments {
-        items: Pointer<Item>,
-        subgrids: Pointer<Subgrid>,
-        terms: Pointer<MixTerm>,
+        batch: BatchLists,
+        brightness: [[Complex32; 4]; 4],
+        lane_of: [i32; 4],
         aterms: Pointer<Complex32>,
         slab_screens: Pointer<Complex32>,
         item_images: Pointer<Complex32>,
         subgrid_images: Pointer<Complex32>,
-        values: u64,
-        term_count: u32,
+        nodes: u64,
         lanes: u32,
         planes: u32,
         jones_elements: u32,
     }
     /// Of `adder` and `splitter`.
     AdderArguments {
-        subgrids: Pointer<Subgrid>,
+        batch: BatchLists,
+        leaf_slots: Pointer<u32>,
         matrices: [Pointer<[u16; 4]>; 2],
         images: Pointer<Complex32>,
         leaves: Pointer<Complex32>,
+        first_group: u32,
         warps: u32,
         planes: u32,
         leaf_size: u32,
@@ -156,16 +162,9 @@ pub(crate) fn layout_assertions() -> String {
             centre,
             first_item,
             items,
-            leaf,
+            group,
             slab,
             offset
-        }),
-        assertions!(MixTerm {
-            coefficient,
-            plane,
-            lane,
-            p_element,
-            q_element
         }),
         assertions!(Member { w, tile, column }),
         assertions!(Column {

@@ -8,7 +8,6 @@ use wtile_core::backend::{Column, MAX_SHIFT_MEMBERS, Member};
 use wtile_core::layout::{Layout, TileLevel};
 use wtile_core::memory::Capacity;
 use wtile_core::plan::{Item, MAX_BAND_CHANNELS, Row, Run, Subgrid};
-use wtile_core::polarization::MixTerm;
 use wtile_core::{Complex32, Result};
 
 use crate::Device;
@@ -69,6 +68,8 @@ pub(crate) struct ChunkBuffers<A: Allocator = Device> {
     pub samples: A::Buffer<Complex32>,
     pub rows: A::Buffer<Row>,
     pub runs: A::Buffer<Run>,
+    pub items: A::Buffer<Item>,
+    pub subgrids: A::Buffer<Subgrid>,
     pub frequencies: A::Buffer<f64>,
     pub aterms: A::Buffer<Complex32>,
 }
@@ -79,7 +80,6 @@ pub(crate) struct Tables<A: Allocator = Device> {
     pub curvatures: A::Buffer<f32>,
     pub term_factors: A::Buffer<Complex32>,
     pub slab_screens: A::Buffer<Complex32>,
-    pub mix_terms: A::Buffer<MixTerm>,
     /// For u and v: `[slab, output, input]`, each entry as its high and its low halves.
     pub to_cells: [A::Buffer<[u16; 4]>; 2],
     pub to_nodes: [A::Buffer<[u16; 4]>; 2],
@@ -90,8 +90,8 @@ pub(crate) struct Tables<A: Allocator = Device> {
 pub(crate) struct Buffers<A: Allocator = Device> {
     pub tables: Tables<A>,
     pub chunks: Vec<ChunkBuffers<A>>,
-    pub items: A::Buffer<Item>,
-    pub subgrids: A::Buffer<Subgrid>,
+    /// The slot of each leaf group of a batch.
+    pub batch_leaves: A::Buffer<u32>,
     /// `[item, lane, x, y]` and `[subgrid, plane, x, y]`.
     pub item_images: A::Buffer<Complex32>,
     pub subgrid_images: A::Buffer<Complex32>,
@@ -151,6 +151,8 @@ impl<A: Allocator> Buffers<A> {
                 samples: allocator.empty(capacity.chunk_samples * lanes)?,
                 rows: allocator.empty(capacity.chunk_rows)?,
                 runs: allocator.empty(capacity.chunk_runs)?,
+                items: allocator.empty(capacity.chunk_runs)?,
+                subgrids: allocator.empty(capacity.chunk_runs)?,
                 frequencies: allocator.empty(MAX_BAND_CHANNELS)?,
                 aterms: allocator.empty(capacity.chunk_aterms * layout.aterm_values())?,
             })
@@ -170,7 +172,7 @@ impl<A: Allocator> Buffers<A> {
                 curvatures: allocator.copy(&subgrid.curvatures)?,
                 term_factors: allocator.copy(&subgrid.term_factors)?,
                 slab_screens: allocator.copy(&subgrid.slab_screens)?,
-                mix_terms: allocator.copy(&layout.mixing.terms)?,
+
                 to_cells: [halves(&u.to_nodes)?, halves(&v.to_nodes)?],
                 to_nodes: [halves(&u.to_cells)?, halves(&v.to_cells)?],
                 corrections: [
@@ -180,8 +182,7 @@ impl<A: Allocator> Buffers<A> {
                 visible: allocator.copy(&layout.visible)?,
             },
             chunks: (0..capacity.slots).map(chunk).collect::<Result<_>>()?,
-            items: allocator.empty(capacity.batch_items)?,
-            subgrids: allocator.empty(capacity.batch_items)?,
+            batch_leaves: allocator.empty(capacity.batch_items)?,
             item_images: allocator.empty(capacity.batch_items * lanes * subgrid.node_count())?,
             subgrid_images: allocator
                 .empty(capacity.batch_items * planes * subgrid.node_count())?,

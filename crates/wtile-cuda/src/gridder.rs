@@ -6,7 +6,7 @@ use wtile_core::plan::{Batch, Chunk};
 use wtile_core::report::Stage;
 use wtile_core::{Complex32, Result};
 
-use crate::arguments::{ATermArguments, AdderArguments, GridderArguments};
+use crate::arguments::{ATermArguments, AdderArguments, BatchLists, GridderArguments};
 use crate::device::InStage;
 use crate::engine::{Engine, order};
 
@@ -21,6 +21,8 @@ struct Launch {
     channels: usize,
     items: usize,
     subgrids: usize,
+    lists: BatchLists,
+    first_group: usize,
 }
 
 impl Engine {
@@ -75,11 +77,15 @@ impl Engine {
             buffers.frequencies.receiving(0, chunk.frequencies()),
             buffers.aterms.receiving(0, &chunk.aterms),
         ];
-        slices.extend(
-            chunk
-                .run_segments()
-                .map(|(first, runs)| buffers.runs.receiving(first, runs)),
-        );
+        for wedge in &chunk.wedges {
+            slices.extend([
+                buffers.runs.receiving(wedge.start.runs, &wedge.runs),
+                buffers.items.receiving(wedge.start.items, &wedge.items),
+                buffers
+                    .subgrids
+                    .receiving(wedge.start.subgrids, &wedge.subgrids),
+            ]);
+        }
         self.bulk.upload_slices(&streams.upload, &slices)?;
         order(&streams.upload, &streams.compute)?;
         self.slot_done[slot]
@@ -109,17 +115,23 @@ impl Engine {
         chunk: &Chunk,
         batch: &Batch,
     ) -> Result<()> {
-        let plan = [
-            self.buffers.items.receiving(0, &batch.items),
-            self.buffers.subgrids.receiving(0, &batch.subgrids),
-        ];
-        self.plans.upload_slices(&self.streams.compute, &plan)?;
+        self.plans.upload_slices(
+            &self.streams.compute,
+            &[self.buffers.batch_leaves.receiving(0, &batch.leaves)],
+        )?;
         let launch = Launch {
             direction,
             slot,
             channels: chunk.frequencies().len(),
             items: batch.items.len(),
             subgrids: batch.subgrids.len(),
+            lists: BatchLists {
+                items: self.buffers.chunks[slot].items.pointer(),
+                subgrids: self.buffers.chunks[slot].subgrids.pointer(),
+                first_item: batch.items.start as u32,
+                first_subgrid: batch.subgrids.start as u32,
+            },
+            first_group: batch.first_group,
         };
         match direction {
             Direction::Image => {
@@ -154,8 +166,7 @@ impl Engine {
             rows: chunk.rows.pointer(),
             runs: chunk.runs.pointer(),
             frequencies: chunk.frequencies.pointer(),
-            items: buffers.items.pointer(),
-            subgrids: buffers.subgrids.pointer(),
+            batch: launch.lists,
             positions: tables.positions.pointer(),
             curvatures: tables.curvatures.pointer(),
             term_factors: tables.term_factors.pointer(),
@@ -193,26 +204,27 @@ impl Engine {
             launch.items * mixing.lanes() * nodes,
             launch.subgrids * mixing.planes() * nodes,
         );
-        let (kernel, values) = match launch.direction {
-            Direction::Image => (&self.kernels.aterm_image, subgrid_values),
-            Direction::Predict => (&self.kernels.aterm_predict, item_values),
+        let (kernel, written) = match launch.direction {
+            Direction::Image => (&self.kernels.aterm_image, launch.subgrids * nodes),
+            Direction::Predict => (&self.kernels.aterm_predict, launch.items * nodes),
         };
         let arguments = ATermArguments {
-            items: buffers.items.pointer(),
-            subgrids: buffers.subgrids.pointer(),
-            terms: buffers.tables.mix_terms.pointer(),
+            batch: launch.lists,
+            brightness: mixing.brightness(),
+            lane_of: mixing
+                .matrix_lanes
+                .map(|lane| lane.map_or(-1, |lane| lane as i32)),
             aterms: buffers.chunks[launch.slot].aterms.pointer(),
             slab_screens: buffers.tables.slab_screens.pointer(),
             item_images: buffers.item_images.span(0, item_values),
             subgrid_images: buffers.subgrid_images.span(0, subgrid_values),
-            values: values as u64,
-            term_count: mixing.terms.len() as u32,
+            nodes: written as u64,
             lanes: mixing.lanes() as u32,
             planes: mixing.planes() as u32,
             jones_elements: mixing.jones_elements() as u32,
         };
         // SAFETY: both sets of images are checked above, and items name A-terms of their own chunk.
-        unsafe { kernel.launch_each(&self.streams.compute, values, 1, arguments) }
+        unsafe { kernel.launch_each(&self.streams.compute, written, 1, arguments) }
     }
 
     fn adder(&self, launch: Launch) -> Result<()> {
@@ -231,7 +243,9 @@ impl Engine {
         };
         let warps = launch.subgrids * planes * rows / 8;
         let arguments = AdderArguments {
-            subgrids: buffers.subgrids.pointer(),
+            batch: launch.lists,
+            leaf_slots: buffers.batch_leaves.pointer(),
+            first_group: launch.first_group as u32,
             matrices: matrices.each_ref().map(|matrix| matrix.pointer()),
             images: buffers
                 .subgrid_images

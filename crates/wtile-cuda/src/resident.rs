@@ -28,7 +28,9 @@ fn allocate<A: Allocator>(
     let buffers = ChunkBuffers {
         samples: allocator.empty(values)?,
         rows: allocator.empty(chunk.rows.len())?,
-        runs: allocator.empty(chunk.runs())?,
+        runs: allocator.empty(chunk.totals().runs)?,
+        items: allocator.empty(chunk.totals().items)?,
+        subgrids: allocator.empty(chunk.totals().subgrids)?,
         frequencies: allocator.empty(chunk.frequencies().len())?,
         aterms: allocator.empty(chunk.aterms.len())?,
     };

@@ -28,7 +28,7 @@ const MIN_LEAF_REACH: f64 = 3.0;
 /// Each slab of a leaf tile has its own matrices, so there is a limit.
 const MAX_SLABS: usize = 21;
 /// Slabs thinner than this share of a box's width cost more in subgrids than a third or later term.
-const MIN_SLAB_ASPECT: f64 = 0.12;
+const MIN_SLAB_ASPECT: f64 = 0.08;
 /// Narrower boxes cost more in subgrids than more nodes do.
 const MIN_BOX_CELLS: usize = 7;
 
@@ -109,9 +109,14 @@ impl SubgridLayout {
                 let span = field.curvature.span[0].abs().max(field.curvature.span[1]);
                 let aspects = [costs.one_term_aspect, MIN_SLAB_ASPECT];
                 let thinnest = aspects.map(|aspect| thickest.min(aspect * width / span));
-                // A-terms bring errors of their own, so they get half of the cross-term's share.
-                let epsilon = accuracy.epsilon / if support > 0 { 2.0 } else { 1.0 };
-                let (thickness, terms) = cross_term_series(field, epsilon, thinnest);
+                // A-terms bring errors of their own, so they get half of the cross-term's peak.
+                let peak = if support > 0 {
+                    CROSS_TERM_PEAK / 2.0
+                } else {
+                    CROSS_TERM_PEAK
+                };
+                let (thickness, terms) =
+                    cross_term_series(field, (accuracy.epsilon, peak), thinnest);
                 (WKernel::zeroed(), thickness.min(thickest), terms)
             }
         };
@@ -129,13 +134,16 @@ impl SubgridLayout {
             MIN_LEAF_REACH.max(slab_reach)
         };
         let cells = ((fixed_cells + 2.0 * w_reach).ceil() as usize).next_multiple_of(8);
-        let fitting = ((cells as f64 - fixed_cells) / (2.0 * slab_reach)) as usize;
-        let slabs = if w_kernel.is_used() {
-            1
-        } else {
-            (fitting.clamp(1, MAX_SLABS) - 1) | 1
+        // A box is often a cell or two narrower than estimated, which leaves room for more slabs.
+        let spare = cells as f64 - fixed_cells;
+        let slabs = |box_cells: usize| {
+            let fitting = (spare + (widest - box_cells).min(2) as f64) / (2.0 * slab_reach);
+            if w_kernel.is_used() {
+                1
+            } else {
+                ((fitting as usize).clamp(1, MAX_SLABS) - 1) | 1
+            }
         };
-
         let margin = |cells: usize, box_cells: usize| (cells - box_cells) / 2;
         let solve = |axis: usize, cells: usize, box_cells: usize| {
             let problem = Problem {
@@ -147,7 +155,7 @@ impl SubgridLayout {
                 cells,
                 reach: (box_cells + support) as f64 / 2.0,
                 slab_thickness,
-                slabs,
+                slabs: slabs(box_cells),
                 slab_reach,
             };
             problem.solve()
@@ -160,7 +168,7 @@ impl SubgridLayout {
             margin: margin(cells, box_cells),
             aterm_support: support,
             slab_thickness,
-            slabs,
+            slabs: slabs(box_cells),
             terms,
             w_kernel,
             basis,
@@ -238,7 +246,11 @@ fn search(
 
 /// The thickest slab that the fewest terms allow, and that number. It must be at least `thinnest`
 /// wavelengths: the first for one term, and the second for more.
-fn cross_term_series(field: &Field, epsilon: f64, thinnest: [f64; 2]) -> (f64, usize) {
+fn cross_term_series(
+    field: &Field,
+    (epsilon, allowed_peak): (f64, f64),
+    thinnest: [f64; 2],
+) -> (f64, usize) {
     const SIDE: i32 = 10;
     let position = |axis: usize, i: i32| field.half_extent[axis] * f64::from(i) / f64::from(SIDE);
     let radians: Vec<f64> = (-SIDE..=SIDE)
@@ -251,7 +263,7 @@ fn cross_term_series(field: &Field, epsilon: f64, thinnest: [f64; 2]) -> (f64, u
         // The first term left out is (radians · Δw)^terms / terms!.
         let power = |radians: &f64| (radians / peak).powi(2 * terms);
         let rms = (radians.iter().map(power).sum::<f64>() / radians.len() as f64).sqrt();
-        let allowed = epsilon * factorial * CROSS_TERM_PEAK.min(CROSS_TERM_SHARE / rms);
+        let allowed = epsilon * factorial * allowed_peak.min(CROSS_TERM_SHARE / rms);
         let thickness = 2.0 * allowed.powf(1.0 / f64::from(terms)) / peak;
         if thickness >= thinnest[usize::from(terms > 1)] {
             return (thickness, terms as usize);

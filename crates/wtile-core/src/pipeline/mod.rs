@@ -17,7 +17,7 @@ use crate::backend::{Backend, Direction};
 use crate::error::check_shape;
 use crate::layout::{Curvature, Layout};
 use crate::memory::{self, Capacity, Footprint, MemoryKind, Workload};
-use crate::plan::{Batch, Chunk, Planner};
+use crate::plan::{Chunk, Planner};
 use crate::report::{ProgressCallback, Report};
 use crate::simd::Level;
 use crate::visibility::{Coordinates, Visibilities};
@@ -57,7 +57,6 @@ pub struct Pipeline {
     reserved: Option<Capacity>,
     planner: Planner,
     spare_chunks: Vec<Chunk>,
-    batch: Batch,
 }
 
 /// For u, v and w: the farthest coordinate in wavelengths, and its row.
@@ -73,7 +72,6 @@ impl Pipeline {
             reserved: None,
             planner: Planner::default(),
             spare_chunks: Vec::new(),
-            batch: Batch::default(),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::error::check_shape;
 use crate::memory::{Bytes, Capacity, Footprint, MemoryKind, Workload};
 use crate::plan::Chunk;
 use crate::report::{Report, SampleCounts, Stage};
-use crate::unpack::unpack;
+use crate::samples::unpack;
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 

@@ -12,11 +12,10 @@ use super::{Farthest, Pipeline};
 use crate::backend::{Backend, Direction, Pieces, Sink, Source};
 use crate::layout::TileLevel;
 use crate::memory::Capacity;
-use crate::pack::pack;
-use crate::plan::{Batch, Chunk, Input, Item, RowOrder, SORTED_CHUNKS, Subgrid, bands};
+use crate::plan::{Batch, Chunk, Input, RowOrder, SORTED_CHUNKS, bands};
 use crate::report::{Progress, Report, SampleCounts, Stage};
+use crate::samples::{pack, unpack};
 use crate::tiles::{Stages, TileTree};
-use crate::unpack::unpack;
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
@@ -263,33 +262,29 @@ impl<'a> Run<'a> {
 
     /// Gives the chunk's subgrids their leaves, and runs them in batches.
     pub fn run_batches(&mut self, slot: usize, chunk: &Chunk) -> Result<()> {
-        let Pipeline {
-            layout,
-            backend,
-            batch,
-            ..
-        } = &mut *self.pipeline;
-        let (tree, work, direction) = (&mut self.tree, &mut self.report.work, self.direction);
+        let (tree, direction, totals) = (&mut self.tree, self.direction, chunk.totals());
+        let work = &mut self.report.work;
         work.chunks += 1;
-        work.runs += chunk.runs() as u64;
+        work.runs += totals.runs as u64;
+        work.items += totals.items as u64;
+        work.subgrids += totals.subgrids as u64;
         self.progress.samples_done += chunk.samples() as u64;
         let stages = &mut Stages {
-            layout,
-            backend: &mut **backend,
+            layout: &self.pipeline.layout,
+            backend: &mut *self.pipeline.backend,
         };
-        let mut send = |tree: &mut TileTree, stages: &mut Stages, batch: &mut Batch| {
+        let send = |tree: &mut TileTree, stages: &mut Stages, batch: &mut Batch| {
             tree.prepare(stages, TileLevel::Leaf)?;
             if !batch.items.is_empty() {
                 stages.backend.run_batch(direction, slot, chunk, batch)?;
             }
-            work.items += batch.items.drain(..).len() as u64;
-            work.subgrids += batch.subgrids.drain(..).len() as u64;
+            (batch.subgrids.start, batch.items.start) = (batch.subgrids.end, batch.items.end);
+            batch.leaves.clear();
             Ok(())
         };
-        batch.items.clear();
-        batch.subgrids.clear();
+        let batch = &mut Batch::default();
         for wedge in &chunk.wedges {
-            for group in &wedge.leaves {
+            for group in &wedge.groups {
                 let leaf = match tree.acquire(TileLevel::Leaf, group.key, group.additions) {
                     Some(leaf) => leaf,
                     None => {
@@ -297,24 +292,12 @@ impl<'a> Run<'a> {
                         tree.make_room(stages, TileLevel::Leaf, group.key, group.additions)?
                     }
                 };
-                for subgrid in &wedge.subgrids[group.subgrids.clone()] {
-                    let items =
-                        &wedge.items[subgrid.first_item as usize..][..subgrid.items as usize];
-                    if batch.items.len() + items.len() > self.capacity.batch_items {
+                let mut rest = &wedge.subgrids[group.subgrids.clone()];
+                while !rest.is_empty() {
+                    rest = &rest[batch.extend(rest, leaf, self.capacity.batch_items)..];
+                    if !rest.is_empty() {
                         send(tree, stages, batch)?;
                     }
-                    let (index, first_item) =
-                        (batch.subgrids.len() as u32, batch.items.len() as u32);
-                    batch.subgrids.push(Subgrid {
-                        first_item,
-                        leaf,
-                        ..*subgrid
-                    });
-                    batch.items.extend(items.iter().map(|item| Item {
-                        first_run: item.first_run + wedge.first_run as u32,
-                        subgrid: index,
-                        ..*item
-                    }));
                 }
             }
         }

@@ -4,8 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
 
-use super::wedge::Wedge;
-use super::{Band, Input, Item, Row, Run};
+use super::{Band, Input, Row, Subgrid, Tally, Wedge};
 use crate::backend::{PIECE_BYTES, Pieces};
 use crate::report::SampleCounts;
 use crate::{Complex32, Result};
@@ -57,7 +56,8 @@ pub struct Chunk {
     /// The caller's row numbers, ascending.
     pub(crate) source_rows: Vec<usize>,
     pub(crate) tags: Vec<RowTag>,
-    pub(crate) wedges: Vec<Wedge>,
+    /// Its runs, items and subgrids, stretch by stretch.
+    pub wedges: Vec<Wedge>,
 }
 
 impl Chunk {
@@ -71,9 +71,19 @@ impl Chunk {
         self.rows.len() * self.band.channels.len()
     }
 
-    /// The number of its runs.
-    pub fn runs(&self) -> usize {
-        self.wedges.iter().map(|wedge| wedge.runs.len()).sum()
+    /// The lengths of its lists.
+    pub fn totals(&self) -> Tally {
+        self.wedges.last().map_or_else(Tally::default, Wedge::end)
+    }
+
+    /// The subgrid with this number, and its wedge.
+    #[inline]
+    pub fn subgrid(&self, number: usize) -> (&Subgrid, &Wedge) {
+        let wedge = &self.wedges[self
+            .wedges
+            .partition_point(|wedge| wedge.start.subgrids <= number)
+            - 1];
+        (&wedge.subgrids[number - wedge.start.subgrids], wedge)
     }
 
     /// The host memory that it holds.
@@ -104,24 +114,6 @@ impl Chunk {
                     false => tag.state = RowState::InvalidUvw,
                 }
             });
-    }
-
-    /// All runs, as segments, each after the number of its first run.
-    pub fn run_segments(&self) -> impl Iterator<Item = (usize, &[Run])> {
-        self.wedges
-            .iter()
-            .map(|wedge| (wedge.first_run, &wedge.runs[..]))
-    }
-
-    /// The runs of an item.
-    #[inline]
-    pub fn runs_of(&self, item: &Item) -> &[Run] {
-        let first = item.first_run as usize;
-        let wedge = &self.wedges[self
-            .wedges
-            .partition_point(|wedge| wedge.first_run <= first)
-            - 1];
-        &wedge.runs[first - wedge.first_run..][..item.runs as usize]
     }
 
     /// The pieces that its samples are moved in, and the rows in each.

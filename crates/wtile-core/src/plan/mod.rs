@@ -10,6 +10,8 @@ mod order;
 mod track;
 mod wedge;
 
+use std::ops::Range;
+
 pub use band::MAX_BAND_CHANNELS;
 pub(crate) use band::{Band, bands};
 use bytemuck::{Pod, Zeroable};
@@ -17,6 +19,7 @@ pub use chunk::Chunk;
 pub(crate) use chunk::{RowState, RowTag};
 pub(crate) use order::{Input, RowOrder, SORTED_CHUNKS};
 pub(crate) use wedge::Planner;
+pub use wedge::{Tally, Wedge};
 
 use crate::backend::Preferences;
 use crate::layout::Layout;
@@ -55,7 +58,7 @@ pub struct Item {
     pub first_run: u32,
     /// The number of its runs.
     pub runs: u32,
-    /// Counted within the batch.
+    /// Counted within the chunk.
     pub subgrid: u32,
     /// The chunk's A-terms for the first and the second antenna.
     pub aterms: [u32; 2],
@@ -69,25 +72,57 @@ pub struct Item {
 pub struct Subgrid {
     /// The box's centre: cells along u and v, and wavelengths.
     pub centre: [f64; 3],
-    /// Counted within the batch.
+    /// Counted within the chunk.
     pub first_item: u32,
     /// The number of its items.
     pub items: u32,
-    /// The slot of its leaf.
-    pub leaf: u32,
+    /// Its group: adjacent subgrids of one leaf. Counted within the chunk.
+    pub group: u32,
     /// Its slab within the leaf.
     pub slab: u32,
     /// Its first cell within the leaf.
     pub offset: [u32; 2],
 }
 
-/// Subgrids of one chunk whose leaves are all in the pool.
+/// Adjacent subgrids of one chunk whose leaves are all in the pool.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// The subgrids.
-    pub subgrids: Vec<Subgrid>,
+    pub subgrids: Range<usize>,
     /// Their items.
-    pub items: Vec<Item>,
+    pub items: Range<usize>,
+    /// The leaf group of the first subgrid.
+    pub first_group: usize,
+    /// The slot of each group's leaf, from that group on.
+    pub leaves: Vec<u32>,
+}
+
+impl Batch {
+    /// Takes the next `subgrids`, all of one group, while it has at most `most_items`. Returns how
+    /// many it took.
+    pub(crate) fn extend(&mut self, subgrids: &[Subgrid], leaf: u32, most_items: usize) -> usize {
+        let end = |subgrid: &Subgrid| (subgrid.first_item + subgrid.items) as usize;
+        let fits = |subgrid: &Subgrid| end(subgrid) - self.items.start <= most_items;
+        let taken = match subgrids.last().is_some_and(fits) {
+            true => subgrids.len(),
+            false => subgrids.partition_point(fits),
+        };
+        if let Some(last) = subgrids[..taken].last() {
+            if self.leaves.is_empty() {
+                self.first_group = last.group as usize;
+            }
+            self.leaves.push(leaf);
+            self.subgrids.end += taken;
+            self.items.end = end(last);
+        }
+        taken
+    }
+
+    /// The slot of a subgrid's leaf.
+    #[inline]
+    pub fn leaf_of(&self, subgrid: &Subgrid) -> usize {
+        self.leaves[subgrid.group as usize - self.first_group] as usize
+    }
 }
 
 /// The boxes that each sample is put in: several on the whole sky, else one.
@@ -100,7 +135,7 @@ pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferenc
     let chunk = capacity.chunk_rows * chunk::BYTES_PER_ROW
         + capacity.chunk_runs * wedge::BYTES_PER_RUN
         + capacity.chunk_aterms * layout.aterm_values() * size_of::<crate::Complex32>();
-    let batch = capacity.batch_items * (size_of::<Item>() + size_of::<Subgrid>());
+    let batch = capacity.batch_items * size_of::<u32>();
     let sorted = liked.gather_rows || layout.mixing.jones.is_some();
     let order = if sorted {
         SORTED_CHUNKS * capacity.chunk_rows * size_of::<u64>()

@@ -39,20 +39,68 @@ pub(super) fn scratch_bytes(capacity: &Capacity) -> usize {
 #[derive(Clone, Debug)]
 pub(crate) struct LeafGroup {
     pub key: TileKey,
+    /// Counted within the wedge.
     pub subgrids: Range<usize>,
     /// The most subgrids that fall on the same cells.
     pub additions: u32,
 }
 
-/// The plan of one wedge. Its items and subgrids count from its own start.
+/// A number for each of a plan's lists.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Tally {
+    pub runs: usize,
+    pub items: usize,
+    pub subgrids: usize,
+    pub groups: usize,
+}
+
+/// One stretch of each of a chunk's lists.
 #[derive(Debug, Default)]
-pub(crate) struct Wedge {
-    /// The runs in earlier wedges.
-    pub first_run: usize,
+#[allow(missing_docs)]
+pub struct Wedge {
+    /// Where its stretches begin.
+    pub start: Tally,
     pub runs: Vec<Run>,
     pub items: Vec<Item>,
     pub subgrids: Vec<Subgrid>,
-    pub leaves: Vec<LeafGroup>,
+    pub(crate) groups: Vec<LeafGroup>,
+}
+
+impl Wedge {
+    /// Where its stretches end.
+    pub fn end(&self) -> Tally {
+        Tally {
+            runs: self.start.runs + self.runs.len(),
+            items: self.start.items + self.items.len(),
+            subgrids: self.start.subgrids + self.subgrids.len(),
+            groups: self.start.groups + self.groups.len(),
+        }
+    }
+
+    /// The items of one of its subgrids.
+    #[inline]
+    pub fn items_of(&self, subgrid: &Subgrid) -> &[Item] {
+        &self.items[subgrid.first_item as usize - self.start.items..][..subgrid.items as usize]
+    }
+
+    /// The runs of one of its items.
+    #[inline]
+    pub fn runs_of(&self, item: &Item) -> &[Run] {
+        &self.runs[item.first_run as usize - self.start.runs..][..item.runs as usize]
+    }
+
+    /// Makes its numbers, which count from its own start, count from the chunk's.
+    fn renumber(&mut self) {
+        for item in &mut self.items {
+            item.first_run += self.start.runs as u32;
+            item.subgrid += self.start.subgrids as u32;
+        }
+        for subgrid in &mut self.subgrids {
+            subgrid.first_item += self.start.items as u32;
+            subgrid.group += self.start.groups as u32;
+        }
+    }
 }
 
 /// A box's place along U, V and w, the A-terms, and whether the rows are mirrored, in two words.
@@ -143,11 +191,12 @@ impl Planner {
             scratch.finish(layout, wedge);
             spare().push(scratch);
         });
-        let mut first_run = 0;
+        let mut start = Tally::default();
         for wedge in &mut chunk.wedges {
-            wedge.first_run = first_run;
-            first_run += wedge.runs.len();
+            wedge.start = start;
+            start = wedge.end();
         }
+        chunk.wedges.par_iter_mut().for_each(Wedge::renumber);
     }
 
     /// Sorts the live rows into bins, and returns the bins of about `wedges` equal wedges.
@@ -303,7 +352,7 @@ impl Scratch {
 
         wedge.items.clear();
         wedge.subgrids.clear();
-        wedge.leaves.clear();
+        wedge.groups.clear();
         let box_cells = layout.subgrid.box_cells;
         let (mut first_run, mut stacked) = (0, 0);
         let boxes = self.order.chunk_by(|a, b| a.0 == b.0);
@@ -311,14 +360,14 @@ impl Scratch {
             let place = self.items[members[0].1 as usize].key.place();
             let (key, [u, v, slab]) = locate(place);
             let (index, offset) = (wedge.subgrids.len(), [u, v].map(|i| i * box_cells as u32));
-            if wedge.leaves.last().is_none_or(|leaf| leaf.key != key) {
-                wedge.leaves.push(LeafGroup {
+            if wedge.groups.last().is_none_or(|leaf| leaf.key != key) {
+                wedge.groups.push(LeafGroup {
                     key,
                     subgrids: index..index,
                     additions: 0,
                 });
             }
-            let leaf = wedge.leaves.last_mut().expect("pushed above");
+            let leaf = wedge.groups.last_mut().expect("pushed above");
             let same_cells =
                 !leaf.subgrids.is_empty() && wedge.subgrids[index - 1].offset == offset;
             stacked = if same_cells { stacked + 1 } else { 1 };
@@ -330,7 +379,7 @@ impl Scratch {
                 centre: [middle(place[0]), middle(place[1]), w],
                 first_item: wedge.items.len() as u32,
                 items: members.len() as u32,
-                leaf: 0,
+                group: wedge.groups.len() as u32 - 1,
                 slab,
                 offset,
             });

@@ -3,9 +3,10 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*};
 use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
+use super::{BLOCK, add_product, copy_mirrored, deal, gather};
 use crate::backend::{Pieces, Sink};
 use crate::plan::{Band, Chunk, RowState, RowTag};
 use crate::polarization::Mixing;
@@ -38,8 +39,8 @@ pub(crate) fn unpack(
         let channels = chunk.band.channels.len();
         let start = piece * piece_rows;
         let rows = chunk.source_rows[start..].iter().zip(&chunk.tags[start..]);
-        let mut planar = vec![Complex32::ZERO; mixing.correlations * channels];
-        dispatch!(level, _ => {
+        let mut copy = vec![Complex32::ZERO; 4 * channels];
+        dispatch!(level, simd => {
             for ((row, tag), lanes) in rows.zip(samples.chunks_exact(mixing.lanes() * channels)) {
                 tag.state.count(channels, counts);
                 // An overflow in the grid spreads to every sample, so one a row is enough to check.
@@ -47,7 +48,7 @@ pub(crate) fn unpack(
                     overflowed.store(true, Ordering::Relaxed);
                 }
                 let row = part.index_axis_mut(Axis(0), row - *first_row);
-                unpack_row(mixing, &chunk.band, tag, lanes, &mut planar, row);
+                unpack_row(simd, (mixing, &chunk.band), tag, lanes, &mut copy, row);
             }
         });
     })?;
@@ -62,61 +63,72 @@ pub(crate) fn unpack(
     }
 }
 
+/// `copy` has room for a row of four correlations.
 #[inline(always)]
-fn unpack_row(
-    mixing: &Mixing,
-    band: &Band,
+fn unpack_row<S: Simd>(
+    simd: S,
+    (mixing, band): (&Mixing, &Band),
     tag: &RowTag,
     lanes: &[Complex32],
-    planar: &mut [Complex32],
+    copy: &mut [Complex32],
     mut row: ArrayViewMut2<Complex32>,
 ) {
     let (channels, correlations) = (band.channels.len(), mixing.correlations);
-    let sign = if tag.mirrored { -1.0 } else { 1.0 };
-    let unmirrored = |value: &Complex32| Complex32::new(value.re, value.im * sign);
-    let usable = tag.state == RowState::Usable;
-    let mut adjacent = (row.as_slice_mut().filter(|_| band.contiguous))
-        .map(|values| &mut values[band.channels[0] * correlations..][..channels * correlations]);
-    if let (Some(values), 1, true) = (&mut adjacent, correlations, usable) {
-        for (value, sample) in values.iter_mut().zip(lanes) {
-            *value = unmirrored(sample);
-        }
-        return;
+    let stride = correlations.next_power_of_two();
+    let adjacent = row
+        .as_slice_mut()
+        .filter(|_| band.contiguous && stride == correlations);
+    let in_place = adjacent.is_some();
+    let values = match adjacent {
+        Some(values) => &mut values[band.channels[0] * stride..][..channels * stride],
+        None => &mut copy[..channels * stride],
+    };
+    match stride {
+        _ if tag.state != RowState::Usable => values.fill(Complex32::ZERO),
+        1 => copy_mirrored(lanes, tag.mirrored, values),
+        2 => mix::<S, 4>(simd, mixing, tag.mirrored, lanes, values),
+        _ => mix::<S, 8>(simd, mixing, tag.mirrored, lanes, values),
     }
-    planar.fill(Complex32::ZERO);
-    for (lane, samples) in mixing
-        .lanes
-        .iter()
-        .zip(lanes.chunks_exact(channels))
-        .filter(|_| usable)
-    {
-        for &(correlation, coefficient) in &lane.sources {
-            for (value, sample) in planar[correlation * channels..].iter_mut().zip(samples) {
-                *value += coefficient * unmirrored(sample);
-            }
-        }
-    }
-    match (adjacent, correlations) {
-        (Some(values), 2) => interleave::<2>(planar, values),
-        (Some(values), 4) => interleave::<4>(planar, values),
-        _ => {
-            for (planar, mut values) in planar.chunks_exact(channels).zip(row.columns_mut()) {
-                for (&value, &channel) in planar.iter().zip(&band.channels) {
-                    values[channel] = value;
-                }
+    if !in_place {
+        for (correlation, mut column) in row.columns_mut().into_iter().enumerate() {
+            for (values, &channel) in copy.chunks_exact(stride).zip(&band.channels) {
+                column[channel] = values[correlation];
             }
         }
     }
 }
 
+/// Writes `values`, which have `F` floats for each channel.
 #[inline(always)]
-fn interleave<const N: usize>(planar: &[Complex32], values: &mut [Complex32]) {
-    let values = values.as_chunks_mut::<N>().0;
-    let channels = values.len();
-    let sources: [&[Complex32]; N] = std::array::from_fn(|i| &planar[i * channels..][..channels]);
-    for (channel, values) in values.iter_mut().enumerate() {
-        for (value, source) in values.iter_mut().zip(&sources) {
-            *value = source[channel];
+fn mix<S: Simd, const F: usize>(
+    simd: S,
+    mixing: &Mixing,
+    mirrored: bool,
+    lanes: &[Complex32],
+    values: &mut [Complex32],
+) {
+    let (channels, sign) = (
+        lanes.len() / mixing.lanes(),
+        if mirrored { -1.0 } else { 1.0 },
+    );
+    let blocks = bytemuck::cast_slice_mut(values).chunks_mut(F * BLOCK);
+    for (floats, first) in blocks.zip((0..channels).step_by(BLOCK)) {
+        let mut sums = [f32x16::splat(simd, 0.0); F];
+        for (index, lane) in mixing.lanes.iter().enumerate() {
+            let samples = &lanes[index * channels + first..];
+            let [re, im] = if samples.len() >= BLOCK {
+                deal(simd, bytemuck::cast_slice(samples))
+            } else {
+                let mut tail = [Complex32::ZERO; BLOCK];
+                tail[..samples.len()].copy_from_slice(samples);
+                deal(simd, bytemuck::cast_slice(&tail))
+            };
+            for &(correlation, coefficient) in &lane.sources {
+                let at = 2 * correlation % F;
+                [sums[at], sums[at + 1]] =
+                    add_product([sums[at], sums[at + 1]], coefficient, [re, im * sign]);
+            }
         }
+        gather(sums, floats);
     }
 }

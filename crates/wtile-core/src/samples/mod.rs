@@ -1,0 +1,77 @@
+//! Between the caller's correlations and the gridder's lanes, sixteen channels at a time.
+
+mod pack;
+mod unpack;
+mod weigh;
+
+use fearless_simd::{Simd, f32x16, prelude::*};
+pub(crate) use pack::pack;
+pub(crate) use unpack::unpack;
+
+use crate::Complex32;
+
+/// Channels in a vector.
+const BLOCK: usize = 16;
+
+/// The real and imaginary parts of a block of values.
+type Parts<S> = [f32x16<S>; 2];
+
+/// Deals `N` blocks of floats out to `N` vectors, like cards. `N` is a power of two.
+#[inline(always)]
+fn deal<S: Simd, const N: usize>(simd: S, floats: &[f32]) -> [f32x16<S>; N] {
+    let mut vectors = [f32x16::splat(simd, 0.0); N];
+    for (vector, floats) in vectors
+        .iter_mut()
+        .zip(floats[..N * BLOCK].chunks_exact(BLOCK))
+    {
+        *vector = f32x16::from_slice(simd, floats);
+    }
+    for _ in 0..N.ilog2() {
+        let old = vectors;
+        for i in 0..N / 2 {
+            (vectors[i], vectors[i + N / 2]) = old[2 * i].deinterleave(old[2 * i + 1]);
+        }
+    }
+    vectors
+}
+
+/// The inverse of [`deal`]. `floats` may be too short for them all.
+#[inline(always)]
+fn gather<S: Simd, const N: usize>(mut vectors: [f32x16<S>; N], floats: &mut [f32]) {
+    for _ in 0..N.ilog2() {
+        let old = vectors;
+        for i in 0..N / 2 {
+            (vectors[2 * i], vectors[2 * i + 1]) = old[i].interleave(old[i + N / 2]);
+        }
+    }
+    if floats.len() >= N * BLOCK {
+        for (vector, floats) in vectors.iter().zip(floats.chunks_exact_mut(BLOCK)) {
+            vector.store_slice(floats);
+        }
+    } else {
+        for (vector, floats) in vectors.iter().zip(floats.chunks_mut(BLOCK)) {
+            floats.copy_from_slice(&vector.as_slice()[..floats.len()]);
+        }
+    }
+}
+
+/// `sum + coefficient · value`.
+#[inline(always)]
+fn add_product<S: Simd>(sum: Parts<S>, coefficient: Complex32, [re, im]: Parts<S>) -> Parts<S> {
+    [
+        re.mul_add(coefficient.re, im.mul_add(-coefficient.im, sum[0])),
+        im.mul_add(coefficient.re, re.mul_add(coefficient.im, sum[1])),
+    ]
+}
+
+/// Copies values, and conjugates them if the row is mirrored.
+#[inline(always)]
+fn copy_mirrored(from: &[Complex32], mirrored: bool, to: &mut [Complex32]) {
+    // Flipping the sign bit of whole pairs needs no shuffles.
+    let flip: u64 = bytemuck::cast([0, u32::from(mirrored) << 31]);
+    let (from, to): (&[[u8; 8]], &mut [[u8; 8]]) =
+        (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = (u64::from_ne_bytes(*from) ^ flip).to_ne_bytes();
+    }
+}
