@@ -25,15 +25,13 @@ simulate() {
     --source 220asec,-110asec,1 --source -2200asec,1100asec,0.5 --noise 1
 }
 
-# LABEL COMMAND...: prints the seconds of each run. The first also warms the page cache.
+# LABEL COMMAND...: prints each run's seconds, with its processor seconds, and then the load.
 timed() {
-  printf '%-36s' "$1"
+  local TIMEFORMAT="$1: %2R s (user %2U, system %2S)"
   for _ in $(seq "${runs:-3}"); do
-    local start=$EPOCHREALTIME
-    "${@:2}" >/dev/null
-    awk "BEGIN { printf \"%8.2f\", $EPOCHREALTIME - $start }"
+    time "${@:2}" >/dev/null
   done
-  echo " s   load $(cut -d' ' -f1 /proc/loadavg)"
+  echo "  load $(cut -d' ' -f1 /proc/loadavg)"
 }
 
 case $1 in
@@ -42,9 +40,8 @@ wsclean)
   image=(--size 4096 4096 --scale 2.2asec --weight briggs 0 --make-psf)
   wsclean=(wsclean -use-wgridder -wgridder-accuracy 1e-4)
   timed "wtile image" "$here/wtile" image "${image[@]}" --backend cpu --name ours a.ms
-  for order in -reorder -no-reorder; do
-    runs=1 timed "wsclean $order" "${wsclean[@]}" $order "${image[@]/--/-}" -name theirs a.ms
-  done
+  # Without -reorder it images more slowly. For predicting, either can win.
+  runs=1 timed "wsclean" "${wsclean[@]}" -reorder "${image[@]/--/-}" -name theirs a.ms
   cp theirs-dirty.fits sky-model.fits
   timed "wtile predict" "$here/wtile" predict --backend cpu --name sky a.ms
   for order in -reorder -no-reorder; do

@@ -156,5 +156,6 @@ pub fn assert_same_image(found: &Array2<f32>, expected: &Array2<f32>) {
 pub fn assert_same_column(found: &[Complex32], expected: &[Complex32]) {
     assert_eq!(found.len(), expected.len());
     let error = relative_error(found.iter().copied().zip(expected.iter().copied()));
-    assert!(error <= TOLERANCE, "the columns differ by {error:e}");
+    println!("the columns differ by {error:.1e}");
+    assert!(error <= TOLERANCE);
 }

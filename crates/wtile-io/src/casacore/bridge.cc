@@ -18,6 +18,7 @@
 #include <casacore/tables/Tables/TableLock.h>
 #include <casacore/tables/Tables/TableRecord.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -65,6 +66,7 @@ void send(Sink sink, const std::string& text) { sink.push(sink.strings, text.dat
 
 template <class Body>
 bool guarded(Sink error, Body body) noexcept {
+  errno = 0;  // casacore quotes it even where no call has failed
   try {
     body();
     return true;
