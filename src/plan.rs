@@ -149,7 +149,8 @@ impl Plan {
 
 /// An image in the making. Dropping it abandons the image and leaves the plan usable.
 ///
-/// Chunks may differ in their frequencies. Chunks of tens of millions of samples run fastest.
+/// Chunks may differ in their frequencies. Small ones run fastest when those of equal
+/// frequencies follow each other.
 pub struct Imager<'a> {
     run: Imaging<'a>,
     threads: &'a Threads,

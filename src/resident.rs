@@ -44,6 +44,11 @@ impl Resident {
             .run(|| self.data.add(coordinates, visibilities))
     }
 
+    /// The shape of its images and models: `[plane, y, x]`.
+    pub fn image_shape(&self) -> [usize; 3] {
+        self.data.image_shape()
+    }
+
     /// The share of the samples that is on the device, from 0 to 1.
     pub fn share_on_device(&self) -> f64 {
         self.data.share_on_device()

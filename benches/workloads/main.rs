@@ -138,7 +138,6 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
     let calls = job.calls.unwrap_or(1);
     let parts = || (0..calls).map(|call| call * rows / calls..(call + 1) * rows / calls);
     let workload = Workload {
-        rows: Some(rows.div_ceil(calls)),
         single_call: calls == 1,
         ..Workload::of(&all, None)?
     };

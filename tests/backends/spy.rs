@@ -68,7 +68,7 @@ impl<B: Backend> Backend for Spy<B> {
             subgrids: COSTS,
             slots: 1,
             chunk_samples: 1 << 20,
-            batch_items: 1 << 14,
+            batch_items: 1 << 18,
             window_pixels: 4 << 20,
             gather_rows: false,
         }

@@ -126,13 +126,16 @@ fn cuda_steps_agree_at_the_edges_of_blocks() {
 #[test]
 #[ignore = "needs a GPU"]
 fn cuda_steps_agree_at_the_limits_of_a_launch() {
-    let jones = Some(JonesKind::Full);
-    compare(Job {
-        nodes: 128,
-        jones,
+    let wide = Job {
+        jones: Some(JonesKind::Full),
         antennas: 512,
-        rows: 70_000,
         channels: 1,
         ..Job::new(64, 5.0)
+    };
+    compare(Job { nodes: 128, ..wide });
+    // Nearly every row is an item of its own, and all are in one launch.
+    compare(Job {
+        rows: 70_000,
+        ..wide
     });
 }

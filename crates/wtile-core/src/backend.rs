@@ -44,6 +44,8 @@ pub struct Preferences {
 /// A buffer that is moved in equal pieces, several at once.
 #[derive(Clone, Copy, Debug)]
 pub struct Pieces {
+    /// The value of the buffer at which the first begins.
+    pub first: usize,
     /// Values in all.
     pub total: usize,
     /// Values in each piece but the last.

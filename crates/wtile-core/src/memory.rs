@@ -82,7 +82,7 @@ impl Footprint {
 /// needs too much memory be refused at once. The default assumes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Workload {
-    /// The most rows in one call. More are still gridded.
+    /// The rows of all calls together. More are still gridded.
     pub rows: Option<usize>,
     /// The most channels in one call. More are still gridded.
     pub channels: Option<usize>,
@@ -169,7 +169,12 @@ impl Capacity {
     }
 
     /// The least that can run the workload at all.
-    fn least(layout: &Layout, antennas: usize, workload: &Workload, slots: usize) -> Self {
+    pub(crate) fn least(
+        layout: &Layout,
+        antennas: usize,
+        workload: &Workload,
+        slots: usize,
+    ) -> Self {
         Self {
             slots,
             chunk_samples: 8 * MAX_BAND_CHANNELS,

@@ -48,7 +48,7 @@ pub enum Stage {
     Planning,
     /// Evaluating A-terms, on the host.
     ATerms,
-    /// Moving samples between the caller's arrays and the backend, waiting included.
+    /// Moving samples to or from the backend, and patches to or from a grid on the host, waiting included.
     Transfer,
     /// Between samples and subgrids. On the CPU it includes `Subgrids`.
     Gridding,

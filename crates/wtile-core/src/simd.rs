@@ -34,9 +34,10 @@ pub(crate) fn all_finite(values: &[f32]) -> bool {
     largest < Some(f32::INFINITY.to_bits())
 }
 
-/// Starts to bring the beginning of `values` into the cache. The processor fetches the rest itself.
+/// Starts to bring the beginning of `values` into the cache, or what lies `ahead` bytes further on.
+/// The processor fetches the rest of a page itself.
 #[inline(always)]
-pub(crate) fn prefetch<T>(simd: impl fearless_simd::Simd, values: Option<&[T]>) {
+pub fn prefetch<T>(simd: impl fearless_simd::Simd, values: Option<&[T]>, ahead: usize) {
     #[cfg(target_arch = "x86_64")]
     if let (Some(values), Some(sse)) = (values, simd.level().as_sse2()) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
@@ -47,9 +48,12 @@ pub(crate) fn prefetch<T>(simd: impl fearless_simd::Simd, values: Option<&[T]>) 
             }
         );
         for offset in (0..size_of_val(values).min(768)).step_by(64) {
-            fetch_line(sse, values.as_ptr().cast::<i8>().wrapping_add(offset));
+            fetch_line(
+                sse,
+                values.as_ptr().cast::<i8>().wrapping_add(ahead + offset),
+            );
         }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (simd, values);
+    let _ = (simd, values, ahead);
 }

@@ -55,6 +55,7 @@ impl Degridder {
         let (layout, subgrid) = (work.layout, &work.layout.subgrid);
         let (side, term_length) = (2 * subgrid.nodes, 2 * subgrid.node_count());
         self.offsets.gather(work);
+        work.prefetch_next(simd, samples);
         self.spread_terms(layout, images);
         for start in (0..self.offsets.count).step_by(BLOCK) {
             let columns = BLOCK.min((self.offsets.count - start).next_multiple_of(WIDEST));

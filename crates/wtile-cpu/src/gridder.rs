@@ -66,6 +66,7 @@ impl Gridder {
         let (side, term_length) = (2 * subgrid.nodes, 2 * subgrid.node_count());
         self.offsets.gather(work);
         self.gather_values(work, samples);
+        work.prefetch_next(simd, samples);
         for start in (0..self.offsets.count).step_by(BLOCK) {
             let depth = BLOCK.min(self.offsets.count - start);
             self.offsets.phasors(

@@ -6,11 +6,15 @@ use fearless_simd::{Simd, prelude::*};
 use wtile_core::layout::Layout;
 use wtile_core::plan::{Chunk, Item, MAX_ITEM_SAMPLES, Subgrid, Wedge};
 
+use wtile_core::simd::prefetch;
+
 use crate::aligned::Aligned;
 use crate::vector::{WIDEST, load, phasor, store};
 
 /// Runs are copied this many samples at a time, and the next run overwrites the excess.
 pub const STEP: usize = 8;
+/// About the runs of a typical item. Longer items overlap their own loads.
+const PREFETCHED_RUNS: usize = 24;
 /// The room for one value of each sample.
 pub const ITEM_ROOM: usize = MAX_ITEM_SAMPLES + 2 * WIDEST;
 
@@ -38,6 +42,21 @@ impl Work<'_> {
                 usize::from(run.channel),
             ))
         })
+    }
+
+    /// Starts to fetch the rows and samples of the runs after this item's, which are scattered in
+    /// memory, so that they arrive while it is computed.
+    #[inline(always)]
+    pub fn prefetch_next<T>(&self, simd: impl Simd, samples: &[T]) {
+        let end = (self.item.first_run + self.item.runs) as usize - self.wedge.start.runs;
+        for run in self.wedge.runs[end..].iter().take(PREFETCHED_RUNS) {
+            let row = run.row as usize;
+            prefetch(simd, self.chunk.rows.get(row..row + 1), 0);
+            for lane in 0..self.layout.mixing.lanes() {
+                let first = self.sample_index(row, lane, run.channel.into());
+                prefetch(simd, samples.get(first..first + 1), 0);
+            }
+        }
     }
 
     /// Where a sample is in the chunk's buffer.

@@ -151,15 +151,18 @@ impl Backend for CpuBackend {
     }
 
     fn write_samples(&mut self, _: usize, pieces: Pieces, source: Source<Complex32>) -> Result<()> {
-        let samples =
-            bytemuck::cast_slice_mut(&mut reserved(&mut self.reserved).samples[..pieces.total]);
+        let samples = bytemuck::cast_slice_mut(
+            &mut reserved(&mut self.reserved).samples[pieces.first..][..pieces.total],
+        );
         let each = samples.par_chunks_mut(pieces.length).enumerate();
         each.for_each(|(index, piece)| source(index, piece));
         Ok(())
     }
 
     fn read_samples(&mut self, _: usize, pieces: Pieces, sink: Sink<Complex32>) -> Result<()> {
-        let samples = bytemuck::cast_slice(&reserved(&mut self.reserved).samples[..pieces.total]);
+        let samples = bytemuck::cast_slice(
+            &reserved(&mut self.reserved).samples[pieces.first..][..pieces.total],
+        );
         samples
             .par_chunks(pieces.length)
             .enumerate()

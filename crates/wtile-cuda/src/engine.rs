@@ -20,8 +20,8 @@ use crate::staging::Staging;
 use crate::timer::Timer;
 
 /// The ring for plans of batches. They wait behind kernels, so they must not hold up the samples.
-const PLAN_PIECES: usize = 64;
-const PLAN_PIECE_BYTES: usize = 128 << 10;
+const PLAN_PIECES: usize = 128;
+const PLAN_PIECE_BYTES: usize = 32 << 10;
 /// More pieces than this in the ring for samples and images add nothing to the bus's speed.
 const MAX_BULK_PIECES: usize = 64;
 /// Device memory that the driver takes for code and for cuFFT's tables, which it loads on demand.

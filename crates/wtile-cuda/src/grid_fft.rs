@@ -253,6 +253,7 @@ fn band_pieces(band: &GridFftArguments) -> (Pieces, usize) {
     // Half-size pieces keep every thread busy on one band.
     let rows = PIECE_BYTES / 2 / (width * size_of::<f32>());
     let pieces = Pieces {
+        first: 0,
         total: band.rows as usize * width,
         length: rows * width,
     };

@@ -36,7 +36,9 @@ impl Engine {
             .upload
             .wait(&self.slot_done[slot])
             .in_stage("uploading samples")?;
-        let samples = self.buffers.chunks[slot].samples.span(0, pieces.total);
+        let samples = self.buffers.chunks[slot]
+            .samples
+            .span(pieces.first, pieces.total);
         self.bulk
             .upload(&self.streams.upload, samples, pieces, source)
     }
@@ -51,7 +53,9 @@ impl Engine {
             .download
             .wait(&self.slot_done[slot])
             .in_stage("downloading samples")?;
-        let samples = self.buffers.chunks[slot].samples.span(0, pieces.total);
+        let samples = self.buffers.chunks[slot]
+            .samples
+            .span(pieces.first, pieces.total);
         self.bulk
             .download(&self.streams.download, samples, pieces, sink)
     }
@@ -77,15 +81,22 @@ impl Engine {
             buffers.frequencies.receiving(0, chunk.frequencies()),
             buffers.aterms.receiving(0, &chunk.aterms),
         ];
-        for wedge in &chunk.wedges {
-            slices.extend([
-                buffers.runs.receiving(wedge.start.runs, &wedge.runs),
-                buffers.items.receiving(wedge.start.items, &wedge.items),
-                buffers
-                    .subgrids
-                    .receiving(wedge.start.subgrids, &wedge.subgrids),
-            ]);
-        }
+        let wedges = chunk.wedges.iter();
+        slices.extend(
+            wedges
+                .clone()
+                .map(|wedge| buffers.runs.receiving(wedge.start.runs, &wedge.runs)),
+        );
+        slices.extend(
+            wedges
+                .clone()
+                .map(|wedge| buffers.items.receiving(wedge.start.items, &wedge.items)),
+        );
+        slices.extend(wedges.map(|wedge| {
+            buffers
+                .subgrids
+                .receiving(wedge.start.subgrids, &wedge.subgrids)
+        }));
         self.bulk.upload_slices(&streams.upload, &slices)?;
         order(&streams.upload, &streams.compute)?;
         self.slot_done[slot]

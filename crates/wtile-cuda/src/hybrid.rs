@@ -11,6 +11,7 @@ const PIECE_VALUES: usize = PIECE_BYTES / size_of::<Complex32>();
 
 fn pieces(batch: &ShiftBatch) -> Pieces {
     Pieces {
+        first: 0,
         total: batch.columns.len() * batch.window.pixels(),
         length: PIECE_VALUES,
     }

@@ -204,7 +204,11 @@ impl Backend for CudaBackend {
 
     fn shift_tiles(&mut self, direction: Direction, batch: &ShiftBatch) -> Result<()> {
         let engine = self.engine.as_mut().expect("the pipeline reserves first");
-        engine.shift_tiles(direction, batch, self.host_grid.as_deref())
+        let mut shift = || engine.shift_tiles(direction, batch, self.host_grid.as_deref());
+        match self.host_grid.is_some() && batch.level == TileLevel::Branch {
+            true => self.host_timings.time(Stage::Transfer, shift),
+            false => shift(),
+        }
     }
 
     fn grid_to_image(&mut self, plane: usize, scale: f32, sink: Sink<f32>) -> Result<()> {

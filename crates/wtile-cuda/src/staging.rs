@@ -17,6 +17,9 @@ use crate::Device;
 use crate::device::InStage;
 use crate::memory::DevicePointer;
 
+/// Smaller copies cost more in calls than in bytes.
+const MIN_COPY_BYTES: usize = 256 << 10;
+
 struct Piece {
     address: usize,
     /// Recorded after the last copy from or to it.
@@ -129,19 +132,42 @@ impl Staging {
         stream: &CudaStream,
         slices: &[(DevicePointer<u8>, &[u8])],
     ) -> Result<()> {
-        let parts = slices.iter().flat_map(|&(target, bytes)| {
-            let parts = bytes.chunks(self.piece_bytes).enumerate();
-            parts.map(move |(index, part)| (target.add(index * self.piece_bytes), part))
-        });
-        let parts: Vec<_> = parts.collect();
-        parts
+        // Each copy is a call to the driver, so slices that follow on from each other share one.
+        let total: usize = slices.iter().map(|slice| slice.1.len()).sum();
+        let most = (total / rayon::current_num_threads())
+            .max(MIN_COPY_BYTES)
+            .min(self.piece_bytes);
+        let mut copies: Vec<((DevicePointer<u8>, usize), Vec<&[u8]>)> = Vec::new();
+        for &(mut target, mut bytes) in slices {
+            while !bytes.is_empty() {
+                if copies.last().is_none_or(|&((start, length), _)| {
+                    length == most || start.add(length).0 != target.0
+                }) {
+                    copies.push(((target, 0), Vec::new()));
+                }
+                let ((_, length), parts) = copies.last_mut().expect("pushed above");
+                let (part, rest) = bytes.split_at(bytes.len().min(most - *length));
+                *length += part.len();
+                parts.push(part);
+                (target, bytes) = (target.add(part.len()), rest);
+            }
+        }
+        let copies = copies
             .into_par_iter()
-            .with_min_len(2)
-            .try_for_each(|(target, part)| {
-                self.upload_piece(stream, (target, part.len()), |bytes| {
-                    bytes.copy_from_slice(part)
-                })
+            .with_min_len(if total < MIN_COPY_BYTES {
+                usize::MAX
+            } else {
+                1
+            });
+        copies.try_for_each(|(target, parts)| {
+            self.upload_piece(stream, target, |mut room| {
+                for part in parts {
+                    room.split_off_mut(..part.len())
+                        .expect("counted above")
+                        .copy_from_slice(part);
+                }
             })
+        })
     }
 
     /// Downloads values to `sink`, and returns when it has had them all.

@@ -29,6 +29,8 @@ const MIN_LEAF_REACH: f64 = 3.0;
 const MAX_SLABS: usize = 21;
 /// Slabs thinner than this share of a box's width cost more in subgrids than a third or later term.
 const MIN_SLAB_ASPECT: f64 = 0.08;
+/// The most turns of phase from a box's centre to its edge. Beyond them `f32` phases lose too much.
+const MAX_TURNS: f64 = 6.0;
 /// Narrower boxes cost more in subgrids than more nodes do.
 const MIN_BOX_CELLS: usize = 7;
 
@@ -97,7 +99,8 @@ impl SubgridLayout {
         // Nodes fall short of their Nyquist bandwidth by this fit to measured errors.
         let digits = -accuracy.epsilon.log10();
         let bandwidth = FRAC_PI_2 * nodes as f64 - 3.2 - 0.77 * digits * (nodes as f64).ln();
-        let width = bandwidth / (PI * field.half_extent[0].max(field.half_extent[1]));
+        let extent = field.half_extent[0].max(field.half_extent[1]);
+        let width = bandwidth / (PI * extent);
         let slope = field.slope([0.0; 2]);
         let thickest = (2.0 * SLAB_REACH_PER_NODE * nodes.min(32) as f64 / slope).min(1e12);
         let (w_kernel, slab_thickness, terms) = match field.whole_sky_depth {
@@ -122,8 +125,10 @@ impl SubgridLayout {
         };
         let slab_reach = slope * slab_thickness / 2.0;
         let widest = (width - 2.2 * slab_reach) as usize;
-        let widest = widest.checked_sub(support)?;
-        let narrowest = MIN_BOX_CELLS.max(support / 3).max(widest / 2);
+        let widest = widest
+            .checked_sub(support)?
+            .min((2.0 * MAX_TURNS / extent) as usize);
+        let narrowest = MIN_BOX_CELLS.max(support.min(48) / 3).max(widest / 2);
 
         // Large subgrids need more room to die away over the padding.
         let taper_reach = accuracy.taper_reach + (nodes as f64 - 24.0).max(0.0) / 4.0;

@@ -8,7 +8,7 @@ use super::subgrid::SubgridLayout;
 
 /// Cells by which a leaf may spread on its way to the branch's w. More make fewer branches but
 /// larger transforms.
-const LEAF_PADDING: f64 = 42.0;
+const LEAF_PADDING: f64 = 35.0;
 /// Leaves along u and v in a branch.
 const LEAVES_PER_BRANCH: usize = 4;
 /// A leaf's rows are a multiple of this many cells, so that a GPU adds to whole 32-byte sectors.

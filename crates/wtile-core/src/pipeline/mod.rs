@@ -222,7 +222,16 @@ impl Pipeline {
             .aterms
             .as_ref()
             .map_or(0, |aterms| aterms.antennas);
-        memory::fit(&*self.backend, &self.layout, antennas, workload, budget)
+        let fitted = memory::fit(&*self.backend, &self.layout, antennas, workload, budget)?;
+        // Allocating again takes a while, and is not worth a few percent more room.
+        let serves = |reserved: &Capacity| {
+            let [held, wanted] = [reserved, &fitted].map(|capacity| self.footprint(capacity));
+            let least = Capacity::least(&self.layout, antennas, workload, reserved.slots);
+            let squeezed =
+                wanted.device > budget.device / 4 * 3 && held.device > wanted.device / 8 * 7;
+            reserved.covers(fitted) || squeezed && reserved.covers(least)
+        };
+        Ok(self.reserved.filter(serves).unwrap_or(fitted))
     }
 
     fn footprint(&self, capacity: &Capacity) -> Footprint {
@@ -239,12 +248,15 @@ impl Pipeline {
         let mut budget = self.budget()?;
         loop {
             let capacity = self.fit(workload, budget)?;
-            if let Some(reserved) = self.reserved.filter(|reserved| reserved.covers(capacity)) {
-                return Ok(reserved);
+            if self.reserved == Some(capacity) {
+                return Ok(capacity);
             }
             self.reserved = None;
             match self.backend.reserve(&self.layout, &capacity) {
-                Ok(()) => self.reserved = Some(capacity),
+                Ok(()) => {
+                    self.reserved = Some(capacity);
+                    return Ok(capacity);
+                }
                 // Another program may have taken the memory since it was seen free.
                 Err(Error::Allocation(_)) => {
                     budget.device = self.footprint(&capacity).device / 8 * 7

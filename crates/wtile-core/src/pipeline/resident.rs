@@ -111,6 +111,11 @@ impl Resident {
         })
     }
 
+    /// The shape of its images: `[plane, y, x]`.
+    pub fn image_shape(&self) -> [usize; 3] {
+        self.pipeline.layout.image_shape()
+    }
+
     /// The share of the samples that is on the device.
     pub fn share_on_device(&self) -> f64 {
         let samples = |kept: &Kept| kept.chunk.samples();
@@ -193,6 +198,7 @@ impl Resident {
                 Home::Host { .. } => run.load_chunk(&kept.chunk)?,
             };
             run.run_batches(slot, &kept.chunk)?;
+            run.progress.samples_done += kept.chunk.samples() as u64;
             in_flight.push_back((slot, kept));
             if in_flight.len() == run.slots() {
                 collect(
@@ -236,6 +242,7 @@ impl Resident {
                 }
             };
             run.run_batches(slot, chunk)?;
+            run.progress.samples_done += chunk.samples() as u64;
             run.tell_progress()?;
         }
         run.store_image(image)?;

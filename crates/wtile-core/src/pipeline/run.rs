@@ -19,6 +19,11 @@ use crate::tiles::{Stages, TileTree};
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
+/// A prediction cannot wait for later calls. So that planning, kernels and copies still overlap, a
+/// call is cut into this many chunks, if each then has this many samples.
+const OVERLAPPED_CHUNKS: usize = 3;
+const OVERLAPPED_SAMPLES: usize = 2 << 20;
+
 /// An image in the making.
 pub struct Imaging<'a>(pub(super) Run<'a>);
 
@@ -77,6 +82,8 @@ pub(super) struct Run<'a> {
     direction: Direction,
     capacity: Capacity,
     tree: TileTree,
+    /// Rows that are packed in the next slot, and not yet planned.
+    waiting: Option<Chunk>,
     /// The chunks that have taken a slot.
     loaded: usize,
     /// Set while a call is under way, so that it stays set if the call fails.
@@ -97,6 +104,7 @@ impl<'a> Run<'a> {
             direction,
             capacity,
             tree: TileTree::new(direction, &capacity),
+            waiting: None,
             loaded: 0,
             interrupted: false,
         }
@@ -151,20 +159,33 @@ impl<'a> Run<'a> {
             let rows = start..coordinates.rows().min(start + stretch);
             let order = self.timed(Stage::Planning, |_| RowOrder::new(input, rows, gather_rows));
             for band in &bands {
-                let chunks = self.timed(Stage::Planning, |run| order.chunks(band, &run.capacity));
+                let fewest = match samples {
+                    Samples::Out(_) if self.slots() > 1 => (order.len() * band.channels.len()
+                        / OVERLAPPED_SAMPLES)
+                        .clamp(1, OVERLAPPED_CHUNKS),
+                    _ => 1,
+                };
+                let chunks = self.timed(Stage::Planning, |run| {
+                    order.chunks(band, &run.capacity, fewest)
+                });
                 for (positions, run_bound) in chunks {
                     let mut chunk = self.pipeline.spare_chunks.pop().unwrap_or_default();
                     self.timed(Stage::Planning, |_| {
                         order.collect(positions, &mut chunk.source_rows);
                         chunk.project(&input, band);
+                        chunk.run_bound = run_bound;
                     });
                     self.timed(Stage::ATerms, |_| chunk.evaluate_aterms(&input))?;
-                    if let Samples::Keep(visibilities, store) = &mut samples {
-                        self.keep(&input, (chunk, run_bound), visibilities, store)?;
-                    } else {
-                        in_flight
-                            .push_back((self.enqueue(&mut chunk, run_bound, &samples)?, chunk));
-                        self.retire(&mut in_flight, self.slots() - 1, &mut samples)?;
+                    self.progress.samples_done += chunk.samples() as u64;
+                    match &mut samples {
+                        Samples::In(visibilities) => self.gather(chunk, visibilities)?,
+                        Samples::Keep(visibilities, store) => {
+                            self.keep(&input, chunk, visibilities, store)?
+                        }
+                        Samples::Out(_) => {
+                            in_flight.push_back((self.enqueue(&mut chunk)?, chunk));
+                            self.retire(&mut in_flight, self.slots() - 1, &mut samples)?;
+                        }
                     }
                     self.tell_progress()?;
                 }
@@ -175,7 +196,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn plan(&mut self, chunk: &mut Chunk, run_bound: usize) {
+    fn plan(&mut self, chunk: &mut Chunk) {
         let Pipeline {
             layout,
             options,
@@ -183,44 +204,74 @@ impl<'a> Run<'a> {
             ..
         } = &mut *self.pipeline;
         self.report.timings.time(Stage::Planning, || {
-            planner.plan(layout, options.level, chunk, run_bound)
+            planner.plan(layout, options.level, chunk)
         });
     }
 
     /// Plans a chunk and hands it to the backend. Returns its slot.
-    fn enqueue(&mut self, chunk: &mut Chunk, run_bound: usize, samples: &Samples) -> Result<usize> {
-        if let Samples::In(visibilities) = samples {
-            let slot = self.next_slot();
-            let Pipeline {
-                layout,
-                backend,
-                options,
-                ..
-            } = &mut *self.pipeline;
-            let write = |pieces: Pieces, source: Source<Complex32>| {
-                backend.write_samples(slot, pieces, source)
-            };
-            let counts = &mut self.report.samples;
-            self.report.timings.time(Stage::Transfer, || {
-                pack(
-                    &layout.mixing,
-                    options.level,
-                    visibilities,
-                    chunk,
-                    (write, None),
-                    counts,
-                )
-            })?;
-        }
-        self.plan(chunk, run_bound);
+    fn enqueue(&mut self, chunk: &mut Chunk) -> Result<usize> {
+        self.plan(chunk);
         let slot = self.load_chunk(chunk)?;
         self.run_batches(slot, chunk).map(|()| slot)
+    }
+
+    /// Packs rows to image, after any that are waiting. They wait in turn while their chunk has room,
+    /// since small calls that share a chunk share their subgrids.
+    fn gather(&mut self, mut chunk: Chunk, visibilities: &Visibilities) -> Result<()> {
+        let layout = self.pipeline.layout.clone();
+        if self
+            .waiting
+            .as_ref()
+            .is_some_and(|waiting| !waiting.has_room_for(&chunk, &layout, &self.capacity))
+        {
+            self.grid_waiting()?;
+        }
+        let first = self.waiting.as_ref().map_or(0, Chunk::samples) * layout.mixing.lanes();
+        let (
+            slot,
+            Pipeline {
+                backend,
+                options,
+                spare_chunks,
+                ..
+            },
+        ) = (self.next_slot(), &mut *self.pipeline);
+        let write = |pieces: Pieces, source: Source<Complex32>| {
+            backend.write_samples(slot, Pieces { first, ..pieces }, source)
+        };
+        let counts = &mut self.report.samples;
+        self.report.timings.time(Stage::Transfer, || {
+            pack(
+                &layout.mixing,
+                options.level,
+                visibilities,
+                &mut chunk,
+                (write, None),
+                counts,
+            )
+        })?;
+        match &mut self.waiting {
+            Some(waiting) => {
+                waiting.append(&chunk, &layout);
+                spare_chunks.push(chunk);
+            }
+            None => self.waiting = Some(chunk),
+        }
+        Ok(())
+    }
+
+    fn grid_waiting(&mut self) -> Result<()> {
+        if let Some(mut chunk) = self.waiting.take() {
+            self.enqueue(&mut chunk)?;
+            self.pipeline.spare_chunks.push(chunk);
+        }
+        Ok(())
     }
 
     fn keep(
         &mut self,
         input: &Input,
-        (mut chunk, run_bound): (Chunk, usize),
+        mut chunk: Chunk,
         visibilities: &Visibilities,
         store: &mut Store,
     ) -> Result<()> {
@@ -245,8 +296,7 @@ impl<'a> Run<'a> {
             input,
             self.pipeline.reach_limits(self.capacity.window_pixels),
         );
-        self.plan(&mut chunk, run_bound);
-        self.progress.samples_done += chunk.samples() as u64;
+        self.plan(&mut chunk);
         store.keep(self.backend(), chunk, Packed { data, weights })
     }
 
@@ -268,7 +318,6 @@ impl<'a> Run<'a> {
         work.runs += totals.runs as u64;
         work.items += totals.items as u64;
         work.subgrids += totals.subgrids as u64;
-        self.progress.samples_done += chunk.samples() as u64;
         let stages = &mut Stages {
             layout: &self.pipeline.layout,
             backend: &mut *self.pipeline.backend,
@@ -344,9 +393,10 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Adds every tile to the grid.
+    /// Adds every row and every tile to the grid.
     pub fn flush_tiles(&mut self) -> Result<()> {
         self.check_in()?;
+        self.grid_waiting()?;
         self.tree.flush(&mut Stages {
             layout: &self.pipeline.layout,
             backend: &mut *self.pipeline.backend,

@@ -6,6 +6,8 @@ use rayon::prelude::*;
 
 use super::{Band, Input, Row, Subgrid, Tally, Wedge};
 use crate::backend::{PIECE_BYTES, Pieces};
+use crate::layout::Layout;
+use crate::memory::Capacity;
 use crate::report::SampleCounts;
 use crate::{Complex32, Result};
 
@@ -56,6 +58,8 @@ pub struct Chunk {
     /// The caller's row numbers, ascending.
     pub(crate) source_rows: Vec<usize>,
     pub(crate) tags: Vec<RowTag>,
+    /// The most runs that it can have.
+    pub(crate) run_bound: usize,
     /// Its runs, items and subgrids, stretch by stretch.
     pub wedges: Vec<Wedge>,
 }
@@ -120,14 +124,44 @@ impl Chunk {
     pub(crate) fn pieces(&self, lanes: usize) -> (Pieces, usize) {
         let row_length = lanes * self.band.channels.len();
         let most = PIECE_BYTES / (row_length * size_of::<Complex32>());
-        // Small chunks are still shared among the threads.
-        let shared = self.rows.len().div_ceil(rayon::current_num_threads());
-        let rows = shared.clamp(most.div_ceil(8), most);
+        // Each thread gets the same number of pieces, of a small chunk too.
+        let count = self
+            .rows
+            .len()
+            .div_ceil(most)
+            .next_multiple_of(rayon::current_num_threads());
+        let rows = self.rows.len().div_ceil(count).max(most.div_ceil(8));
         let pieces = Pieces {
+            first: 0,
             total: self.rows.len() * row_length,
             length: rows * row_length,
         };
         (pieces, rows)
+    }
+
+    /// Whether `later` can be appended to it.
+    pub(crate) fn has_room_for(&self, later: &Self, layout: &Layout, capacity: &Capacity) -> bool {
+        self.band.frequencies == later.band.frequencies
+            && self.samples() + later.samples() <= capacity.chunk_samples
+            && self.rows.len() + later.rows.len() <= capacity.chunk_rows
+            && self.run_bound + later.run_bound <= capacity.chunk_runs
+            && self.aterms.len() + later.aterms.len()
+                <= capacity.chunk_aterms * layout.aterm_values()
+    }
+
+    /// Takes on the rows of `later`, whose samples follow its own. Both are packed and not yet planned.
+    pub(crate) fn append(&mut self, later: &Self, layout: &Layout) {
+        let earlier_terms = (self.aterms.len() / layout.aterm_values().max(1)) as u16;
+        let renumbered = |tag: &RowTag| RowTag {
+            aterms: tag.aterms.map(|term| term + earlier_terms),
+            ..*tag
+        };
+        self.rows
+            .par_extend(later.rows.par_iter().with_min_len(1 << 13));
+        self.tags
+            .par_extend(later.tags.par_iter().with_min_len(1 << 13).map(renumbered));
+        self.aterms.extend(&later.aterms);
+        self.run_bound += later.run_bound;
     }
 
     /// Fills the coordinates and tags of `source_rows`.

@@ -5,6 +5,7 @@
 //! one pair of A-terms form work *items*, and the items of one box share a *subgrid*.
 
 mod band;
+mod boxes;
 mod chunk;
 mod order;
 mod track;
@@ -132,9 +133,10 @@ pub(crate) fn copies(layout: &Layout) -> usize {
 
 /// An upper bound on the planner's host memory.
 pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferences) -> usize {
+    let aterms = capacity.chunk_aterms * layout.aterm_values() * size_of::<crate::Complex32>();
     let chunk = capacity.chunk_rows * chunk::BYTES_PER_ROW
         + capacity.chunk_runs * wedge::BYTES_PER_RUN
-        + capacity.chunk_aterms * layout.aterm_values() * size_of::<crate::Complex32>();
+        + aterms;
     let batch = capacity.batch_items * size_of::<u32>();
     let sorted = liked.gather_rows || layout.mixing.jones.is_some();
     let order = if sorted {
@@ -142,5 +144,6 @@ pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferenc
     } else {
         0
     };
-    capacity.slots * chunk + batch + order + wedge::scratch_bytes(capacity)
+    let next = capacity.chunk_rows * chunk::BYTES_PER_ROW + aterms;
+    capacity.slots * chunk + next + batch + order + wedge::scratch_bytes(capacity)
 }

@@ -1,4 +1,4 @@
-//! Sorts the runs of a chunk into work items and subgrids.
+//! Shares the planning of a chunk among threads.
 //!
 //! The rows are divided by direction into *wedges* of the uv plane, which share few boxes, so each
 //! wedge is planned by one thread with no merging afterwards.
@@ -6,15 +6,12 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
-use super::track::{LANES, Track};
-use super::{
-    Chunk, Item, MAX_BAND_CHANNELS, MAX_ITEM_SAMPLES, MAX_SUBGRID_ITEMS, Row, RowTag, Run, Subgrid,
-    copies,
-};
+use super::boxes::Scratch;
+use super::track::LANES;
+use super::{Chunk, Item, RowTag, Run, Subgrid};
 use crate::layout::{Layout, TileKey};
 use crate::memory::Capacity;
 
@@ -22,17 +19,15 @@ use crate::memory::Capacity;
 const WEDGE_RUNS: usize = 1 << 17;
 /// Steps in direction that wedges are made of.
 const BINS: usize = 1024;
-const GATHERED_ROWS: usize = 32;
 
 /// At worst each run has an item and a subgrid of its own.
 pub(super) const BYTES_PER_RUN: usize = size_of::<Run>() + size_of::<Item>() + size_of::<Subgrid>();
 
 pub(super) fn scratch_bytes(capacity: &Capacity) -> usize {
-    let per_run = size_of::<(u32, Run)>() + size_of::<OpenItem>() + 2 * size_of::<(ItemKey, u32)>();
     capacity
         .chunk_runs
         .min(rayon::current_num_threads() * WEDGE_RUNS)
-        * per_run
+        * Scratch::BYTES_PER_RUN
 }
 
 /// The subgrids of a wedge that lie in one leaf.
@@ -55,8 +50,9 @@ pub struct Tally {
     pub groups: usize,
 }
 
-/// One stretch of each of a chunk's lists.
+/// One stretch of each of a chunk's lists. It has its own cache lines, since threads fill neighbours.
 #[derive(Debug, Default)]
+#[repr(align(128))]
 #[allow(missing_docs)]
 pub struct Wedge {
     /// Where its stretches begin.
@@ -103,56 +99,6 @@ impl Wedge {
     }
 }
 
-/// A box's place along U, V and w, the A-terms, and whether the rows are mirrored, in two words.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct ItemKey(u64, u64);
-
-impl ItemKey {
-    /// U is never negative, which leaves its sign bit for `mirrored`.
-    #[inline(always)]
-    fn new([u, v, w]: [i32; 3], [p, q]: [u16; 2], mirrored: bool) -> Self {
-        let word = |high: i32, low: u32| u64::from(high as u32) << 32 | u64::from(low);
-        Self(
-            word(v, u as u32 | u32::from(mirrored) << 31),
-            word(w, u32::from(p) << 16 | u32::from(q)),
-        )
-    }
-
-    fn place(self) -> [i32; 3] {
-        [
-            self.0 as i32 & i32::MAX,
-            (self.0 >> 32) as i32,
-            (self.1 >> 32) as i32,
-        ]
-    }
-
-    fn aterms(self) -> [u32; 2] {
-        [self.1 as u32 >> 16, u32::from(self.1 as u16)]
-    }
-
-    fn mirrored(self) -> u32 {
-        self.0 as u32 >> 31
-    }
-}
-
-struct OpenItem {
-    key: ItemKey,
-    samples: u16,
-    runs: u32,
-}
-
-/// One thread's tables.
-#[derive(Default)]
-struct Scratch {
-    /// The item that each key is filling.
-    open: FxHashMap<ItemKey, u32>,
-    items: Vec<OpenItem>,
-    /// Each run after its item.
-    runs: Vec<(u32, Run)>,
-    /// Each item after its leaf and its box within the leaf.
-    order: Vec<(u128, u32)>,
-}
-
 /// Rows of one stretch of the chunk, sorted by direction.
 #[derive(Default)]
 struct Binned {
@@ -169,8 +115,9 @@ pub(crate) struct Planner {
 }
 
 impl Planner {
-    /// Fills the chunk's wedges. It has at most `run_bound` runs.
-    pub fn plan(&mut self, layout: &Layout, level: Level, chunk: &mut Chunk, run_bound: usize) {
+    /// Fills the chunk's wedges.
+    pub fn plan(&mut self, layout: &Layout, level: Level, chunk: &mut Chunk) {
+        let run_bound = chunk.run_bound;
         let threads = rayon::current_num_threads();
         let shared = (2 * threads).min(run_bound / 4096).max(1);
         let bins = self.bin_rows(&chunk.tags, shared.max(run_bound / WEDGE_RUNS));
@@ -251,160 +198,5 @@ impl Planner {
         cuts.extend((1..BINS).filter(|&bin| before(bin) / share > before(bin - 1) / share));
         cuts.push(BINS);
         cuts.windows(2).map(|pair| pair[0]..pair[1]).collect()
-    }
-}
-
-impl Scratch {
-    /// Splits rows into runs. `frequencies` is followed by padding.
-    #[inline(always)]
-    fn add_rows<S: Simd>(
-        &mut self,
-        simd: S,
-        layout: &Layout,
-        frequencies: &[f64],
-        rows: &[Row],
-        tags: &[RowTag],
-        members: &[u32],
-    ) {
-        let spread = copies(layout) as i32 / 2;
-        let mut starts = [0; MAX_BAND_CHANNELS + 1];
-        // Gathering first lets the cache misses of many rows overlap.
-        for block in members.chunks(GATHERED_ROWS) {
-            let mut gathered = [(Row::default(), RowTag::default()); GATHERED_ROWS];
-            for (entry, &row) in gathered.iter_mut().zip(block) {
-                *entry = (rows[row as usize], tags[row as usize]);
-            }
-            for (&row, (coordinates, tag)) in block.iter().zip(&gathered) {
-                let track = Track::new(layout, coordinates);
-                let mirrored = tag.mirrored && layout.mixing.jones.is_some();
-                for run in track
-                    .split(simd, frequencies, tag.live, &mut starts)
-                    .windows(2)
-                {
-                    let [u, v, w] = track.place(frequencies[usize::from(run[0])]);
-                    for slab in w - spread..w + spread + 1 {
-                        let key = ItemKey::new([u, v, slab], tag.aterms, mirrored);
-                        self.push(key, row, run[0]..run[1]);
-                    }
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn push(&mut self, key: ItemKey, row: u32, channels: Range<u16>) {
-        let has_room = |&index: &u32| {
-            usize::from(self.items[index as usize].samples) + channels.len() <= MAX_ITEM_SAMPLES
-        };
-        let index = match self.open.get(&key).copied().filter(has_room) {
-            Some(index) => index,
-            None => self.open_item(key),
-        };
-        let item = &mut self.items[index as usize];
-        item.samples += channels.len() as u16;
-        item.runs += 1;
-        let run = Run {
-            row,
-            channel: channels.start,
-            end: item.samples,
-        };
-        self.runs.push((index, run));
-    }
-
-    #[inline(never)]
-    fn open_item(&mut self, key: ItemKey) -> u32 {
-        let index = self.items.len() as u32;
-        self.open.insert(key, index);
-        self.items.push(OpenItem {
-            key,
-            samples: 0,
-            runs: 0,
-        });
-        index
-    }
-
-    /// Sorts the items by leaf and box into `wedge`, and empties the tables.
-    fn finish(&mut self, layout: &Layout, wedge: &mut Wedge) {
-        let (boxes, slabs) = (layout.tiles.leaf_boxes as i32, layout.subgrid.slabs as i32);
-        let locate = |[u, v, w]: [i32; 3]| {
-            let w = w + slabs / 2;
-            let leaf = [
-                u.div_euclid(boxes),
-                v.div_euclid(boxes),
-                w.div_euclid(slabs),
-            ];
-            let within = [
-                u - leaf[0] * boxes,
-                v - leaf[1] * boxes,
-                w - leaf[2] * slabs,
-            ];
-            (leaf, within.map(|index| index as u32))
-        };
-        self.order
-            .extend(self.items.iter().zip(0..).map(|(item, index)| {
-                let (leaf, [u, v, slab]) = locate(item.key.place());
-                let leaf = leaf
-                    .iter()
-                    .fold(0, |rank, &index| rank << 32 | u128::from(index as u32));
-                (leaf << 32 | u128::from(u << 20 | v << 8 | slab), index)
-            }));
-        self.order.sort_unstable_by_key(|&(rank, _)| rank);
-
-        wedge.items.clear();
-        wedge.subgrids.clear();
-        wedge.groups.clear();
-        let box_cells = layout.subgrid.box_cells;
-        let (mut first_run, mut stacked) = (0, 0);
-        let boxes = self.order.chunk_by(|a, b| a.0 == b.0);
-        for members in boxes.flat_map(|members| members.chunks(MAX_SUBGRID_ITEMS)) {
-            let place = self.items[members[0].1 as usize].key.place();
-            let (key, [u, v, slab]) = locate(place);
-            let (index, offset) = (wedge.subgrids.len(), [u, v].map(|i| i * box_cells as u32));
-            if wedge.groups.last().is_none_or(|leaf| leaf.key != key) {
-                wedge.groups.push(LeafGroup {
-                    key,
-                    subgrids: index..index,
-                    additions: 0,
-                });
-            }
-            let leaf = wedge.groups.last_mut().expect("pushed above");
-            let same_cells =
-                !leaf.subgrids.is_empty() && wedge.subgrids[index - 1].offset == offset;
-            stacked = if same_cells { stacked + 1 } else { 1 };
-            leaf.additions = leaf.additions.max(stacked);
-            leaf.subgrids.end += 1;
-            let middle = |index: i32| (f64::from(index) + 0.5) * box_cells as f64;
-            let w = f64::from(place[2]) * layout.subgrid.slab_thickness;
-            wedge.subgrids.push(Subgrid {
-                centre: [middle(place[0]), middle(place[1]), w],
-                first_item: wedge.items.len() as u32,
-                items: members.len() as u32,
-                group: wedge.groups.len() as u32 - 1,
-                slab,
-                offset,
-            });
-            for &(_, member) in members {
-                let item = &mut self.items[member as usize];
-                // From here on `runs` is where the item's next run goes.
-                let runs = std::mem::replace(&mut item.runs, first_run);
-                wedge.items.push(Item {
-                    first_run,
-                    runs,
-                    subgrid: index as u32,
-                    aterms: item.key.aterms(),
-                    mirrored: item.key.mirrored(),
-                });
-                first_run += runs;
-            }
-        }
-        wedge.runs.resize(self.runs.len(), Run::default());
-        for (item, run) in self.runs.drain(..) {
-            let next = &mut self.items[item as usize].runs;
-            wedge.runs[*next as usize] = run;
-            *next += 1;
-        }
-        self.open.clear();
-        self.items.clear();
-        self.order.clear();
     }
 }

@@ -98,16 +98,18 @@ impl Piece<'_> {
             .enumerate()
         {
             if scattered && let Some(&ahead) = self.rows.get(index + ROWS_AHEAD) {
-                prefetch(simd, adjacent(data, ahead, band));
+                prefetch(simd, adjacent(data, ahead, band), 0);
                 prefetch(
                     simd,
                     weights
                         .as_ref()
                         .and_then(|view| adjacent(view, ahead, band)),
+                    0,
                 );
                 prefetch(
                     simd,
                     flags.as_ref().and_then(|view| adjacent(view, ahead, band)),
+                    0,
                 );
             }
             if tag.state != RowState::Usable {
@@ -119,10 +121,10 @@ impl Piece<'_> {
             } else {
                 None
             };
-            if let Some(values) = in_place
-                && all_finite(bytemuck::cast_slice(values))
-            {
+            if let Some(values) = in_place {
                 copy_mirrored(values, tag.mirrored, packed);
+            }
+            if in_place.is_some() && all_finite(bytemuck::cast_slice(packed)) {
                 unweighed.used += channels as u64;
                 unweighed.weight_sum += channels as f64;
             } else {

@@ -9,8 +9,12 @@ use crate::error::check_shape;
 use crate::plan::Band;
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
+use crate::simd::prefetch;
 use crate::visibility::Visibilities;
 use crate::{Complex32, Error, Result};
+
+/// The processor's own prefetching stops at each page, and the arithmetic here hides what follows.
+const BYTES_AHEAD: usize = 3072;
 
 /// A block of one lane of one row. Where the weight is zero, so is the value.
 pub(super) struct Block<S: Simd> {
@@ -140,6 +144,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
         for first in (0..band.channels.len()).step_by(BLOCK) {
             let channels = first..band.channels.len().min(first + BLOCK);
             let block = inputs.block(C * first..C * channels.end, &mut self.tail);
+            prefetch(self.simd, Some(block.values), BYTES_AHEAD);
             let (values, usable) = block.load::<S, C, F>(self.simd);
             let zero = f32x16::splat(self.simd, 0.0);
 
