@@ -7,6 +7,10 @@
     clippy::missing_safety_doc,
     reason = "one rule serves all, and is stated above"
 )]
+#![allow(
+    clippy::enum_variant_names,
+    reason = "C has one namespace for all variants"
+)]
 
 mod beam;
 mod plan;

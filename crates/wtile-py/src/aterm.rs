@@ -182,7 +182,7 @@ impl ATerms for Function {
                 self.function
                     .bind(py)
                     .call1((at.antenna, at.time, at.frequency, l, m))?;
-            let returned: PyReadonlyArray3<Complex32> = returned.extract().map_err(PyErr::from)?;
+            let returned: PyReadonlyArray3<Complex32> = returned.extract()?;
             check_shape("the term", returned.shape(), values.shape())?;
             values.assign(&returned.as_array());
             Ok(())

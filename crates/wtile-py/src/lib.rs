@@ -29,9 +29,11 @@ mod _wtile {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-    /// The name, compute capability and bytes of each GPU.
+    /// A GPU's name, compute capability and bytes.
+    type Device = (String, (u32, u32), u64);
+
     #[pyfunction]
-    fn devices(py: Python) -> PyResult<Vec<(String, (u32, u32), u64)>> {
+    fn devices(py: Python) -> PyResult<Vec<Device>> {
         let all = py.detach(wtile::devices).raise()?.into_iter();
         Ok(all
             .map(|gpu| (gpu.name, gpu.capability, gpu.memory))
