@@ -9,8 +9,10 @@ use anyhow::{Result, ensure};
 use wtile::LIGHT_SPEED;
 use wtile_io::measurement_set::Window;
 
+use crate::ranks::Ranks;
 use crate::selection::{Observation, SelectedSet};
 use crate::stream::Format;
+use crate::survey::Stretch;
 
 /// Adjacent channels of one window.
 #[derive(Clone, Debug)]
@@ -20,7 +22,7 @@ pub struct Span {
 }
 
 impl Span {
-    fn frequencies<'a>(&self, selected: &'a SelectedSet) -> &'a [f64] {
+    pub fn frequencies<'a>(&self, selected: &'a SelectedSet) -> &'a [f64] {
         &selected.set.windows[self.window].frequencies[self.channels.clone()]
     }
 }
@@ -35,6 +37,37 @@ pub struct Part {
     /// The selected rows times their channels, and those rows alone, summed over the spans.
     pub samples: u64,
     pub span_rows: u64,
+}
+
+impl Part {
+    /// What the spans have in some stretches of the set, unless that is nothing.
+    fn new(set: usize, spans: &[Span], stretches: &[Stretch]) -> Option<Self> {
+        let mut used = stretches
+            .iter()
+            .filter(|stretch| size(spans, stretch)[0] > 0);
+        let first = used.next()?;
+        let [samples, span_rows] = [0, 1].map(|which| {
+            stretches
+                .iter()
+                .map(|stretch| size(spans, stretch)[which])
+                .sum()
+        });
+        Some(Self {
+            set,
+            rows: first.rows.start..used.next_back().unwrap_or(first).rows.end,
+            spans: spans.to_vec(),
+            samples,
+            span_rows,
+        })
+    }
+}
+
+/// The samples and the rows that a stretch has, summed over the spans.
+fn size(spans: &[Span], stretch: &Stretch) -> [u64; 2] {
+    spans.iter().fold([0, 0], |[samples, rows], span| {
+        let its = stretch.rows_by_window.get(&span.window).unwrap_or(&0);
+        [samples + its * span.channels.len() as u64, rows + its]
+    })
 }
 
 /// One output channel.
@@ -53,14 +86,8 @@ impl Band {
             parts: Vec::new(),
         };
         for (set, selected) in observation.sets.iter().enumerate() {
-            let mut part = Part {
-                set,
-                rows: selected.survey.rows.clone(),
-                spans: Vec::new(),
-                samples: 0,
-                span_rows: 0,
-            };
-            for (&window, survey) in &selected.survey.windows {
+            let mut spans = Vec::<Span>::new();
+            for &window in selected.survey.windows.keys() {
                 let Window {
                     frequencies,
                     widths,
@@ -73,26 +100,43 @@ impl Band {
                     let (centre, half) = (frequencies[channel], widths[channel] / 2.0);
                     band.edges =
                         band.edges.start.min(centre - half)..band.edges.end.max(centre + half);
-                    part.samples += survey.rows;
-                    match part.spans.last_mut() {
+                    match spans.last_mut() {
                         Some(span) if span.window == window && span.channels.end == channel => {
                             span.channels.end += 1
                         }
-                        _ => {
-                            part.spans.push(Span {
-                                window,
-                                channels: channel..channel + 1,
-                            });
-                            part.span_rows += survey.rows;
-                        }
+                        _ => spans.push(Span {
+                            window,
+                            channels: channel..channel + 1,
+                        }),
                     }
                 }
             }
-            if !part.spans.is_empty() {
-                band.parts.push(part);
-            }
+            band.parts
+                .extend(Part::new(set, &spans, &selected.survey.stretches));
         }
         band
+    }
+
+    /// This rank's share. The samples are lined up by set and then by row, and cut evenly.
+    pub fn share(&self, observation: &Observation, ranks: &Ranks) -> Self {
+        let (total, rank, count) = (self.samples(), ranks.rank() as u64, ranks.count() as u64);
+        let mut before = 0;
+        let own_part = |part: &Part| {
+            let stretches = &observation.sets[part.set].survey.stretches;
+            let owner = |stretch| {
+                let [samples, _] = size(&part.spans, stretch);
+                before += samples;
+                (before - samples.div_ceil(2)) * count / total
+            };
+            let owners = Vec::from_iter(stretches.iter().map(owner));
+            let [start, end] =
+                [rank, rank + 1].map(|rank| owners.partition_point(|&owner| owner < rank));
+            Part::new(part.set, &part.spans, &stretches[start..end])
+        };
+        Self {
+            edges: self.edges.clone(),
+            parts: self.parts.iter().filter_map(own_part).collect(),
+        }
     }
 
     pub fn samples(&self) -> u64 {
@@ -131,10 +175,10 @@ impl Band {
         all
     }
 
-    /// The largest |u|, |v|, |w| and uv distance, in wavelengths.
-    pub fn reach(&self, observation: &Observation) -> [f64; 4] {
+    /// The largest |u|, |v| and |w|, in wavelengths.
+    pub fn reach(&self, observation: &Observation) -> [f64; 3] {
         self.spans(observation)
-            .fold([0.0; 4], |reach, (selected, span)| {
+            .fold([0.0; 3], |reach, (selected, span)| {
                 let per_metre = span
                     .frequencies(selected)
                     .iter()

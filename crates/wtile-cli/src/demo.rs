@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::Parser;
 use wtile_io::fits::ImageFile;
 
+use crate::ranks::Ranks;
 use crate::{image, simulate};
 
 const SIZE: i32 = 2048;
@@ -27,7 +28,7 @@ pub struct Args {
     backend: wtile::Backend,
 }
 
-pub fn run(args: &Args) -> Result<String> {
+pub fn run(args: &Args, world: &Ranks) -> Result<String> {
     let folder = tempfile::tempdir()?;
     let (set, name) = (folder.path().join("demo.ms"), folder.path().join("demo"));
     let words = |options: &str| Vec::from_iter(options.split(' ').map(OsString::from));
@@ -51,9 +52,10 @@ pub fn run(args: &Args) -> Result<String> {
         "image --size {SIZE} {SIZE} --scale {PIXEL_ARCSEC}asec --backend {} --name",
         args.backend
     );
-    let summary = image::run(&image::Args::try_parse_from(
-        [words(&options), vec![name.into(), set.into()]].concat(),
-    )?)?;
+    let image_args =
+        image::Args::try_parse_from([words(&options), vec![name.into(), set.into()]].concat())?;
+    // Each rank has a scratch folder of its own, so it works alone.
+    let summary = image::run(&image_args, &world.split(world.rank()))?;
     let dirty = ImageFile::open(&summary.written[0])?.plane(0, 0)?;
 
     let mut text = format!(

@@ -2,24 +2,22 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use wtile::aterm::AverageBeam;
 use wtile::{
     Backend, Correlation, DryRun, ImageGeometry, MemoryKind, Plan, Polarization, Settings, Workload,
 };
 use wtile_io::fits::SkyGrid;
 
+use crate::allotment::{Allotment, AllotmentArgs};
 use crate::aterms::Screens;
 use crate::bands::Band;
+use crate::ranks::Ranks;
 use crate::selection::Observation;
 use crate::stream::{Batch, MAX_CHUNK_SAMPLES};
 use crate::summary::Summary;
 use crate::units::{self, ARCSECOND, show_bytes};
 
-/// The share of the free host memory that a run takes by default.
-const HOST_SHARE: f64 = 0.8;
-/// The program itself, casacore's caches and the blocks in flight.
-const PROGRAM_BYTES: u64 = 48 << 20;
 /// Of the memory beside the images, a quarter is set aside for chunks, up to this much. They also
 /// get whatever the gridder leaves.
 const CHUNK_RESERVE: u64 = 1 << 30;
@@ -39,15 +37,8 @@ pub struct GridderArgs {
     /// The width of the A-terms' kernel in uv cells [default: measured]
     #[arg(long, value_name = "CELLS", requires = "aterm_config", value_parser = units::positive_number)]
     aterm_kernel_size: Option<f64>,
-    /// The number of the GPU
-    #[arg(long, default_value_t = 0, value_name = "N")]
-    device: usize,
-    /// The most GPU memory to use, such as 16G [default: 90% of what is free]
-    #[arg(long, value_name = "BYTES", value_parser = units::bytes)]
-    gpu_memory: Option<u64>,
-    /// The most host memory to use, such as 64G [default: 80% of what is free]
-    #[arg(long, value_name = "BYTES", value_parser = units::bytes)]
-    host_memory: Option<u64>,
+    #[command(flatten)]
+    allotment: AllotmentArgs,
     /// Print the plan and its memory, and grid nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -70,7 +61,7 @@ pub struct Gridder<'a> {
     args: &'a GridderArgs,
     observation: &'a Observation,
     grid: SkyGrid,
-    budget: u64,
+    allotment: Allotment,
     /// What the command holds besides the plan and the chunks.
     held: u64,
 }
@@ -93,18 +84,8 @@ impl GridderArgs {
             .transpose()
     }
 
-    /// The host memory of the whole run, unless `image_bytes` of images and weights exceed it.
-    pub fn budget(&self, image_bytes: u64) -> Result<u64> {
-        let budget = self
-            .host_memory
-            .unwrap_or_else(|| (wtile::free_host_memory() as f64 * HOST_SHARE) as u64);
-        ensure!(
-            PROGRAM_BYTES + image_bytes < budget,
-            "the images and weights alone need {} of host memory, and the limit is {}; raise --host-memory or make the image smaller",
-            show_bytes(PROGRAM_BYTES + image_bytes),
-            show_bytes(budget)
-        );
-        Ok(budget)
+    pub fn allot(&self, world: &Ranks) -> Result<Allotment> {
+        self.allotment.allot(world, self.backend)
     }
 }
 
@@ -114,19 +95,24 @@ impl<'a> Gridder<'a> {
         args: &'a GridderArgs,
         observation: &'a Observation,
         grid: SkyGrid,
+        allotment: Allotment,
         image_bytes: u64,
     ) -> Result<Self> {
         Ok(Self {
             args,
             observation,
             grid,
-            budget: args.budget(image_bytes)?,
-            held: PROGRAM_BYTES + image_bytes,
+            allotment,
+            held: allotment.hold(image_bytes)?,
         })
     }
 
+    fn beside_images(&self) -> u64 {
+        self.allotment.host_memory - self.held
+    }
+
     fn chunk_reserve(&self) -> u64 {
-        ((self.budget - self.held) / 4).min(CHUNK_RESERVE)
+        (self.beside_images() / 4).min(CHUNK_RESERVE)
     }
 
     /// A plan for chunks of `polarizations`, or of correlations if the screens need those. The
@@ -160,7 +146,7 @@ impl<'a> Gridder<'a> {
             plan.dry_run(&workload)
         });
         let dry_run = dry_run.map_err(|error| self.explain(error))?;
-        let spare = (self.budget - self.held).saturating_sub(dry_run.memory.host);
+        let spare = self.beside_images().saturating_sub(dry_run.memory.host);
         Ok(Planned {
             plan,
             workload,
@@ -182,9 +168,9 @@ impl<'a> Gridder<'a> {
             // The gridder treats all planes alike, so whatever they are they pass for Stokes I.
             correlations: vec![Correlation::StokesI; polarizations.len()],
             polarizations: vec![Polarization::I; polarizations.len()],
-            device: self.args.device,
-            device_memory: self.args.gpu_memory,
-            host_memory: Some(self.budget - self.held - self.chunk_reserve()),
+            device: self.allotment.device,
+            device_memory: self.allotment.device_memory,
+            host_memory: Some(self.beside_images() - self.chunk_reserve()),
             ..Settings::default()
         };
         if let Some(screens) = screens {
@@ -225,11 +211,10 @@ impl<'a> Gridder<'a> {
         let [rows, channels] = shapes.fold([0, 0], |most, shape| {
             [most[0].max(shape[0]), most[1].max(shape[1])]
         });
-        let [u, v, w, _] = band.reach(self.observation);
         Workload {
             rows: Some(rows),
             channels: Some(channels),
-            reach: Some([u, v, w]),
+            reach: Some(band.reach(self.observation)),
             single_call: false,
         }
     }
@@ -243,7 +228,7 @@ impl<'a> Gridder<'a> {
             } => {
                 anyhow!(
                     "the gridder's share of a --host-memory of {} is too small: {error}",
-                    show_bytes(self.budget)
+                    self.allotment.host_limit()
                 )
             }
             error => error.into(),
@@ -269,7 +254,7 @@ impl<'a> Gridder<'a> {
 
     /// Records what a plan runs on. In a dry run it also adds the plan, with `chunk_bytes` of chunks.
     pub fn describe(&self, planned: &Planned, chunk_bytes: u64, summary: &mut Summary) {
-        summary.backend = planned.plan.backend().name();
+        summary.backend = planned.plan.backend().name().into();
         summary.backend_note = planned.plan.backend_note().to_owned();
         summary.size = [self.grid.width, self.grid.height];
         summary.scale_arcsec = self.grid.pixel[0] / ARCSECOND;
@@ -277,7 +262,7 @@ impl<'a> Gridder<'a> {
             let gridder = planned.dry_run.memory.host;
             let [total, budget, gridder, chunks, held] = [
                 gridder + chunk_bytes + self.held,
-                self.budget,
+                self.allotment.host_memory,
                 gridder,
                 chunk_bytes,
                 self.held,

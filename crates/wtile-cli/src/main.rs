@@ -1,5 +1,6 @@
 //! The `wtile` command. Each subcommand turns its arguments into checked settings, and runs them.
 
+mod allotment;
 mod aterms;
 mod bands;
 mod demo;
@@ -10,10 +11,13 @@ mod info;
 mod polarization;
 mod predict;
 mod progress;
+mod ranks;
 mod selection;
 mod simulate;
 mod stream;
 mod summary;
+mod survey;
+mod teams;
 mod units;
 
 use std::io::{ErrorKind, Write};
@@ -21,6 +25,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+
+use ranks::Ranks;
+use summary::Summary;
 
 /// Radio-interferometer imaging and prediction, on a GPU or the CPU
 #[derive(Debug, Parser)]
@@ -40,14 +47,22 @@ enum Command {
     Demo(demo::Args),
 }
 
+/// Runs `work` on every rank. The first one prints the summary.
+fn summarise(json: bool, work: impl FnOnce(&Ranks) -> Result<Summary>) -> Result<String> {
+    ranks::run(|world| {
+        let text = work(world)?.text(json);
+        Ok(if world.leads() { text } else { String::new() })
+    })
+}
+
 fn run() -> Result<()> {
     let text = match Command::parse_from(image::join_robustness(std::env::args_os().collect())) {
-        Command::Image(args) => image::run(&args)?.text(args.gridder.json),
-        Command::Predict(args) => predict::run(&args)?.text(args.gridder.json),
+        Command::Image(args) => summarise(args.gridder.json, |world| image::run(&args, world))?,
+        Command::Predict(args) => summarise(args.gridder.json, |world| predict::run(&args, world))?,
         Command::Simulate(args) => simulate::run(&args)?,
         Command::Info(args) => info::run(&args)?,
         Command::Devices => devices::run(),
-        Command::Demo(args) => demo::run(&args)?,
+        Command::Demo(args) => ranks::run(|world| demo::run(&args, world))?,
     };
     match std::io::stdout().write_all(text.as_bytes()) {
         // A reader such as `head` may stop early.

@@ -1,17 +1,25 @@
 //! Which rows and channels of which sets a run works on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use wtile_io::measurement_set::{MeasurementSet, Row, RowReader, Window};
 use wtile_io::{Direction, Frame};
 
+use crate::ranks::Ranks;
+use crate::survey::Survey;
+
 /// Rows described at a time: a megabyte.
 pub const SCAN_ROWS: u64 = 1 << 14;
+/// Stretches of rows for each rank, so that shares are even to about one in this many.
+const STRETCHES_PER_RANK: usize = 128;
+/// Sets may differ much in size, so each has at least this many.
+const STRETCHES_PER_SET: usize = 32;
 /// Phase centres nearer than this many radians (0.2 milliarcseconds) differ only by rounding.
 const SAME_CENTRE: f64 = 1e-9;
 
@@ -35,7 +43,7 @@ pub struct SelectionArgs {
     interval: Option<Vec<usize>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Fields {
     All,
     Listed(Vec<usize>),
@@ -59,7 +67,7 @@ impl FromStr for Fields {
 }
 
 /// One set with its selection.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct SelectedSet {
     pub set: MeasurementSet,
     fields: Fields,
@@ -67,27 +75,6 @@ pub struct SelectedSet {
     /// The selected channels of each window; empty for a window that is left out.
     pub channels: Vec<Range<usize>>,
     pub survey: Survey,
-}
-
-/// What a scan of a set's rows found.
-#[derive(Debug, Default)]
-pub struct Survey {
-    /// All rows of each field, selected or not.
-    rows_by_field: BTreeMap<usize, u64>,
-    selected_fields: BTreeSet<usize>,
-    /// From the first selected row to the last.
-    pub rows: Range<u64>,
-    /// The windows with selected rows.
-    pub windows: BTreeMap<usize, WindowSurvey>,
-    /// The earliest and latest selected time.
-    pub times: Option<[f64; 2]>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct WindowSurvey {
-    pub rows: u64,
-    /// The largest |u|, |v|, |w| and uv distance, in metres.
-    pub reach: [f64; 4],
 }
 
 /// The selected data of all sets.
@@ -116,18 +103,13 @@ pub fn scan(
 
 impl SelectionArgs {
     /// Opens and scans the sets, and checks that they can make one image.
-    pub fn open(&self) -> Result<Observation> {
+    pub fn open(&self, world: &Ranks) -> Result<Observation> {
         let mut seen = BTreeSet::new();
         for path in &self.sets {
             let is_new = path.canonicalize().map_or(true, |path| seen.insert(path));
             ensure!(is_new, "{} is given twice", path.display());
         }
-        let sets: Vec<Result<_>> = self
-            .sets
-            .par_iter()
-            .map(|path| self.select(MeasurementSet::open(path)?))
-            .collect();
-        let sets = sets.into_iter().collect::<Result<Vec<_>>>()?;
+        let sets = self.select_all(world)?;
         for &number in &self.spws {
             let mut windows = sets.iter().flat_map(|selected| &selected.set.windows);
             ensure!(
@@ -176,7 +158,27 @@ impl SelectionArgs {
         })
     }
 
-    fn select(&self, set: MeasurementSet) -> Result<SelectedSet> {
+    /// The ranks take the sets in turn, and tell each other what they found. None has a set open
+    /// once this returns.
+    fn select_all(&self, world: &Ranks) -> Result<Vec<SelectedSet>> {
+        let stretches =
+            (STRETCHES_PER_RANK * world.count() / self.sets.len()).max(STRETCHES_PER_SET);
+        let own: Vec<Result<_>> = (self.sets.par_iter().enumerate())
+            .skip(world.rank())
+            .step_by(world.count())
+            .map(|(index, path)| Ok((index, self.select(MeasurementSet::open(path)?, stretches)?)))
+            .collect();
+        let own = own.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut all = Vec::from_iter(world.gather(&own)?.into_iter().flatten());
+        all.sort_by_key(|&(index, _)| index);
+        let with_path = |(index, mut selected): (usize, SelectedSet)| {
+            selected.set.path.clone_from(&self.sets[index]);
+            selected
+        };
+        Ok(all.into_iter().map(with_path).collect())
+    }
+
+    fn select(&self, set: MeasurementSet, stretches: usize) -> Result<SelectedSet> {
         let reader = RowReader::open(&set)?;
         let times = match self.interval.as_deref() {
             Some(&[start, end]) => interval_times(&set, &reader, start..end)?,
@@ -218,7 +220,7 @@ impl SelectionArgs {
         let mut survey = Survey::default();
         scan(&reader, 0..set.rows, |rows| {
             rows.iter()
-                .for_each(|row| survey.add(row, selected.selects(row)));
+                .for_each(|row| survey.add(row, selected.selects(row), stretches));
             Ok(())
         })?;
         for &index in survey.windows.keys() {
@@ -260,31 +262,6 @@ fn interval_times(
             set.path.display(),
             times.len()
         ),
-    }
-}
-
-impl Survey {
-    fn add(&mut self, row: &Row, selected: bool) {
-        *self.rows_by_field.entry(row.field).or_default() += 1;
-        if !selected {
-            return;
-        }
-        let first_row = if self.rows.is_empty() {
-            row.number
-        } else {
-            self.rows.start
-        };
-        self.rows = first_row..row.number + 1;
-        self.selected_fields.insert(row.field);
-        let [first, last] = self.times.unwrap_or([row.time; 2]);
-        self.times = Some([first.min(row.time), last.max(row.time)]);
-        let window = self.windows.entry(row.window).or_default();
-        window.rows += 1;
-        let [u, v, w] = row.uvw.map(f64::abs);
-        if (u + v + w).is_finite() {
-            let lengths = [u, v, w, (u * u + v * v).sqrt()];
-            window.reach = std::array::from_fn(|axis| window.reach[axis].max(lengths[axis]));
-        }
     }
 }
 

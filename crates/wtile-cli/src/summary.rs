@@ -1,14 +1,19 @@
 //! The account that `image` and `predict` close with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use anyhow::Result;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
+use crate::ranks::Ranks;
+
 /// Why a sample was left out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Skip {
     Autocorrelation,
@@ -82,7 +87,7 @@ impl Serialize for Counts {
 }
 
 /// File work overlaps the other stages, so they can add up to more than the total.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Seconds {
     pub reading: f64,
     pub weighting: f64,
@@ -101,7 +106,7 @@ pub fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {
 
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Summary {
-    pub backend: &'static str,
+    pub backend: String,
     /// The GPU's name, or why there is none.
     pub backend_note: String,
     pub size: [usize; 2],
@@ -114,9 +119,19 @@ pub struct Summary {
     pub notes: Vec<String>,
     #[serde(serialize_with = "lossy_paths")]
     pub written: Vec<PathBuf>,
+    pub ranks: Vec<RankSummary>,
     /// Only in a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
+}
+
+/// What one rank did.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct RankSummary {
+    backend: String,
+    /// The samples that it gridded or predicted.
+    samples: u64,
+    seconds: Seconds,
 }
 
 fn lossy_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
@@ -124,9 +139,47 @@ fn lossy_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok,
 }
 
 impl Summary {
+    /// Becomes the account of the whole run. This rank's `share` is a number of samples.
+    pub fn join(&mut self, world: &Ranks, share: u64) -> Result<()> {
+        self.ranks = world.gather(&RankSummary {
+            backend: self.backend_text(),
+            samples: share,
+            seconds: self.seconds,
+        })?;
+        let longest = |stage: fn(Seconds) -> f64| {
+            (self.ranks.iter().map(|rank| stage(rank.seconds))).fold(0.0, f64::max)
+        };
+        self.seconds = Seconds {
+            reading: longest(|seconds| seconds.reading),
+            weighting: longest(|seconds| seconds.weighting),
+            gridding: longest(|seconds| seconds.gridding),
+            writing: longest(|seconds| seconds.writing),
+            total: longest(|seconds| seconds.total),
+        };
+        let Counts { selected, skipped } = std::mem::take(&mut self.samples);
+        for (selected, skipped) in world.gather(&(selected, skipped))? {
+            self.samples += &Counts { selected, skipped };
+        }
+        self.reads = world.gather(&self.reads)?.into_iter().fold(0, u32::max);
+        self.written = world.gather(&self.written)?.concat();
+        let mut seen = BTreeSet::new();
+        self.notes = world.gather(&self.notes)?.concat();
+        self.notes.retain(|note| seen.insert(note.clone()));
+        let headed = |plan: String| match world.count() {
+            1 => plan,
+            _ => format!("rank      {}\n{plan}", world.rank()),
+        };
+        let plans: Option<Vec<_>> = world
+            .gather(&self.plan.take().map(headed))?
+            .into_iter()
+            .collect();
+        self.plan = plans.map(|plans| plans.join("\n\n"));
+        Ok(())
+    }
+
     pub fn backend_text(&self) -> String {
         match self.backend_note.as_str() {
-            "" => self.backend.into(),
+            "" => self.backend.clone(),
             note => format!("{} ({note})", self.backend),
         }
     }
@@ -146,7 +199,15 @@ impl Summary {
                 writing,
                 total,
             } = self.seconds;
-            lines.push(format!("backend   {}", self.backend_text()));
+            match &self.ranks[..] {
+                [_] => lines.push(format!("backend   {}", self.backend_text())),
+                ranks => lines.extend(ranks.iter().enumerate().map(|(index, rank)| {
+                    format!(
+                        "rank {index:<4} {} samples on {}",
+                        rank.samples, rank.backend
+                    )
+                })),
+            }
             lines.push(format!(
                 "samples   {} used of {}, column {}",
                 self.samples.used(),

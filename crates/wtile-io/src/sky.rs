@@ -12,7 +12,7 @@ pub enum Frame {
 }
 
 /// A point on the sky, in radians.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Direction {
     /// Right ascension.
     pub ra: f64,

@@ -1,9 +1,14 @@
 //! The pixel size and image size for a user who gives none.
 
 use anyhow::{Result, ensure};
+use ndarray::Array3;
 use wtile::LIGHT_SPEED;
+use wtile_io::measurement_set::{Block, Row, RowReader};
 
-use crate::selection::Observation;
+use crate::bands::{Band, Part};
+use crate::ranks::Ranks;
+use crate::selection::{Observation, scan};
+use crate::stream::block_rows;
 use crate::units::ARCSECOND;
 
 /// Pixels across the finest fringe, which is about the width of the PSF.
@@ -15,11 +20,58 @@ const WIDEST: f64 = 0.75;
 const SMALLEST_SIZE: usize = 128;
 const LARGEST_SIZE: usize = 8192;
 
+/// The largest uv distance of a sample that is not flagged, in wavelengths. Flagged rows may be
+/// those of far stations, or hold nonsense.
+pub fn longest_baseline(observation: &Observation, whole: &Band, world: &Ranks) -> Result<f64> {
+    let mut longest = 0.0;
+    for part in &whole.share(observation, world).parts {
+        lengthen(&mut longest, observation, part)?;
+    }
+    Ok(world.gather(&longest)?.into_iter().fold(0.0, f64::max))
+}
+
+/// Reads the flags only of the rows that could be longer than `longest`.
+fn lengthen(longest: &mut f64, observation: &Observation, part: &Part) -> Result<()> {
+    let selected = &observation.sets[part.set];
+    let reader = RowReader::open(&selected.set)?;
+    let mut flags = Array3::default([0; 3]);
+    let per_hz = |row: &Row| row.uvw[0].hypot(row.uvw[1]) / LIGHT_SPEED;
+    scan(&reader, part.rows.clone(), |rows| {
+        for span in &part.spans {
+            let frequencies = span.frequencies(selected);
+            let highest = frequencies.iter().copied().fold(0.0, f64::max);
+            let could_be_longer = |row: &&Row| {
+                row.window == span.window
+                    && selected.selects(row)
+                    && row.antennas[0] != row.antennas[1]
+                    && per_hz(row).is_finite()
+                    && per_hz(row) * highest > *longest
+            };
+            let candidates = Vec::from_iter(rows.iter().filter(could_be_longer));
+            for rows in candidates.chunks(block_rows(frequencies.len())) {
+                let block = Block {
+                    window: &selected.set.windows[span.window],
+                    rows: &Vec::from_iter(rows.iter().map(|row| row.number)),
+                    channels: span.channels.clone(),
+                };
+                reader.read_flags(&block, &mut flags)?;
+                for (row, flags) in rows.iter().zip(flags.outer_iter()) {
+                    let channels = frequencies.iter().zip(flags.outer_iter());
+                    let in_use = channels.filter(|(_, flags)| flags.iter().any(|flagged| !flagged));
+                    let highest = in_use.map(|(&hz, _)| hz).fold(0.0, f64::max);
+                    *longest = longest.max(per_hz(row) * highest);
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
 /// A pixel that resolves a baseline of `longest` wavelengths.
 pub fn pixel(longest: f64, size: Option<[usize; 2]>) -> Result<f64> {
     ensure!(
         longest > 0.0,
-        "no selected row has a baseline of any length, so --scale cannot be chosen"
+        "no unflagged row has a baseline of any length, so --scale cannot be chosen"
     );
     let across = size.map_or(SMALLEST_SIZE, |[width, height]| width.max(height));
     let arcseconds = (PIXELS_PER_FRINGE * longest)

@@ -15,23 +15,31 @@ use wtile::ImageGeometry;
 use wtile::weighting::Weighting;
 use wtile_io::fits::SkyGrid;
 
+use crate::allotment::Allotment;
 use crate::bands::{Band, divide};
 use crate::gridder::{Gridder, geometry};
+use crate::ranks::Ranks;
 use crate::selection::Observation;
 use crate::stream::{Format, Request, mixing};
 use crate::summary::{Summary, timed};
+use crate::teams::Team;
 use crate::units::{ARCSECOND, show_angle};
 pub use args::{Args, join_robustness};
 use passes::Job;
 use products::{Images, Products};
 
-pub fn run(args: &Args) -> Result<Summary> {
+/// Ranks that share an output channel each pay for its FFT and for the sums between them, so
+/// channels stay apart even if that gives a rank this many times an even share.
+const SLACK: f64 = 1.1;
+
+pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     let start = Instant::now();
     let mut summary = Summary::default();
     let weighting = args.weighting.settings()?;
-    check_before_reading(args, &weighting)?;
+    let allotment = args.gridder.allot(world)?;
+    check_before_reading(args, &weighting, allotment)?;
 
-    let observation = &timed(&mut summary.seconds.reading, || args.selection.open())?;
+    let observation = &timed(&mut summary.seconds.reading, || args.selection.open(world))?;
     let polarizations = &args.pol.0[..];
     observation.check_windows(|window| mixing(window, polarizations))?;
     let column = args.data_column(observation)?;
@@ -42,6 +50,7 @@ pub fn run(args: &Args) -> Result<Summary> {
         args,
         observation,
         &whole,
+        world,
         weighting.max_uv,
         &mut summary.notes,
     )?;
@@ -49,7 +58,7 @@ pub fn run(args: &Args) -> Result<Summary> {
     let screens = screens.as_ref();
 
     let held = image_bytes(args, &weighting, geometry(&grid))?;
-    let gridder = Gridder::new(&args.gridder, observation, grid, held)?;
+    let gridder = Gridder::new(&args.gridder, observation, grid, allotment, held)?;
     let correlations = screens
         .and_then(|screens| screens.correlations.as_ref())
         .map_or(0, Vec::len);
@@ -64,7 +73,14 @@ pub fn run(args: &Args) -> Result<Summary> {
         polarizations,
         format,
     };
+    let team = Team::form(
+        world,
+        &Vec::from_iter(bands.iter().map(Band::samples)),
+        SLACK,
+    );
     let job = Job {
+        world,
+        team: &team,
         args,
         request,
         grid,
@@ -77,26 +93,28 @@ pub fn run(args: &Args) -> Result<Summary> {
     job.image_bands(&whole, &bands, &mut summary, |index, images, summary| {
         products.add(index, &bands[index], images, summary)
     })?;
-    if !args.gridder.dry_run {
-        ensure!(
-            products.has_weight(),
-            "no sample can be imaged: {}. {}",
-            summary.samples.reasons().join(", "),
-            observation.sets[0].fields_with_rows()
-        );
-        products.finish(&whole, &mut summary)?;
+    let has_weight = world.gather(&products.has_weight())?.contains(&true);
+    let leaders = world.split(team.ranks.leads().into());
+    if has_weight {
+        products.finish(&leaders, &whole, &mut summary)?;
     }
     summary.seconds.total = start.elapsed().as_secs_f64();
+    summary.join(world, summary.samples.selected)?;
+    ensure!(
+        has_weight || args.gridder.dry_run,
+        "no sample can be imaged: {}. {}",
+        summary.samples.reasons().join(", "),
+        observation.sets[0].fields_with_rows()
+    );
     Ok(summary)
 }
 
 /// Refuses at once what no data could make right.
-fn check_before_reading(args: &Args, weighting: &Weighting) -> Result<()> {
+fn check_before_reading(args: &Args, weighting: &Weighting, allotment: Allotment) -> Result<()> {
     let [width, height] = args.size().unwrap_or([1, 1]);
     let geometry = ImageGeometry::new(width, height, args.scale.unwrap_or(ARCSECOND));
     geometry.check()?;
-    args.gridder
-        .budget(image_bytes(args, weighting, geometry)?)?;
+    allotment.hold(image_bytes(args, weighting, geometry)?)?;
 
     let folder = Path::new(".")
         .join(format!("{}-", args.name))
@@ -121,23 +139,26 @@ fn choose_grid(
     args: &Args,
     observation: &Observation,
     whole: &Band,
+    world: &Ranks,
     max_uv: f64,
     notes: &mut Vec<String>,
 ) -> Result<SkyGrid> {
-    let [.., longest] = whole.reach(observation);
-    let pixel = args
-        .scale
-        .map_or_else(|| defaults::pixel(longest.min(max_uv), args.size()), Ok)?;
+    let pixel = match args.scale {
+        Some(pixel) => pixel,
+        None => {
+            let longest = defaults::longest_baseline(observation, whole, world)?.min(max_uv);
+            let pixel = defaults::pixel(longest, args.size())
+                .with_context(|| observation.sets[0].fields_with_rows())?;
+            notes.push(format!(
+                "chose --scale {} for baselines up to {longest:.0} wavelengths",
+                show_angle(pixel)
+            ));
+            pixel
+        }
+    };
     let [width, height] = args.size().unwrap_or_else(|| {
         [defaults::size(observation, whole.frequencies(observation)[0], pixel); 2]
     });
-    if args.scale.is_none() {
-        notes.push(format!(
-            "chose --scale {} for baselines up to {:.0} wavelengths",
-            show_angle(pixel),
-            longest.min(max_uv)
-        ));
-    }
     if args.size().is_none() {
         notes.push(format!(
             "chose --size {width} {height}, which spans {:.3}°",

@@ -13,11 +13,16 @@ use super::products::{Images, Weighted};
 use crate::aterms::Screens;
 use crate::bands::Band;
 use crate::gridder::{Gridder, Planned};
+use crate::ranks::Ranks;
 use crate::stream::{Batch, BatchMut, Chunk, Request, Source};
 use crate::summary::{Skip, Summary, timed};
+use crate::teams::Team;
 
 /// The checked settings of a run.
 pub struct Job<'a> {
+    pub world: &'a Ranks,
+    /// Its items are bands.
+    pub team: &'a Team,
     pub args: &'a Args,
     pub request: Request<'a>,
     pub grid: SkyGrid,
@@ -27,7 +32,7 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Images each band, and hands its index and images to `deliver`.
+    /// Images each band of the team. Its leader hands the band's index and images to `deliver`.
     pub fn image_bands(
         &self,
         whole: &Band,
@@ -39,7 +44,10 @@ impl Job<'_> {
         let several_passes =
             self.args.make_psf || (self.weighting.needs_density() && !shares_weights);
         let (mut last_plan, mut weights, mut shared_reads) = (None, None, 0);
-        for (index, band) in bands.iter().enumerate() {
+        let (observation, team) = (self.request.observation, &self.team.ranks);
+        for index in self.team.items.clone() {
+            let band = &bands[index];
+            let share = band.share(observation, team);
             let plan = || {
                 self.gridder.plan(
                     last_plan.take(),
@@ -49,7 +57,7 @@ impl Job<'_> {
                 )
             };
             let mut planned = timed(&mut summary.seconds.gridding, plan)?;
-            let mut source = Source::new(self.request, band, planned.spare, several_passes);
+            let mut source = Source::new(self.request, &share, planned.spare, several_passes);
             self.gridder.describe(&planned, source.memory(), summary);
             if self.args.gridder.dry_run {
                 last_plan = Some(planned);
@@ -59,13 +67,14 @@ impl Job<'_> {
             let cells = match weights.take().filter(|_| shares_weights) {
                 Some(shared) => shared,
                 None if shares_weights => {
-                    let mut all = Source::new(self.request, whole, planned.spare, false);
-                    let shared = self.weigh(&mut all, summary)?;
+                    let share = whole.share(observation, self.world);
+                    let mut all = Source::new(self.request, &share, planned.spare, false);
+                    let shared = self.weigh(self.world, &mut all, summary)?;
                     shared_reads = all.reads;
                     summary.seconds.reading += all.seconds;
                     shared
                 }
-                None => self.weigh(&mut source, summary)?,
+                None => self.weigh(team, &mut source, summary)?,
             };
             let mut images = self.dirty(&mut planned, &mut source, &cells, summary)?;
             if self.args.make_psf {
@@ -80,13 +89,22 @@ impl Job<'_> {
             summary.seconds.reading += source.seconds;
             (last_plan, weights) = (Some(planned), Some(cells));
             drop(source);
-            deliver(index, images, summary)?;
+            images.join(team)?;
+            if team.leads() {
+                images.level_psf();
+                deliver(index, images, summary)?;
+            }
         }
         Ok(())
     }
 
-    /// The weight grid, from the weights of the first polarisation.
-    fn weigh(&self, source: &mut Source, summary: &mut Summary) -> Result<ImagingWeights> {
+    /// The weight grid, from the weights of the first polarisation in the sources of `ranks`.
+    fn weigh(
+        &self,
+        ranks: &Ranks,
+        source: &mut Source,
+        summary: &mut Summary,
+    ) -> Result<ImagingWeights> {
         let seconds = &mut summary.seconds.weighting;
         let mut density = Density::new(
             self.weighting,
@@ -105,6 +123,7 @@ impl Job<'_> {
                 Ok(timed(seconds, || chunk.batches().try_for_each(&mut add))?)
             })?;
         }
+        ranks.sum(density.sums_mut());
         Ok(timed(seconds, || density.finish()))
     }
 
@@ -183,11 +202,6 @@ impl Job<'_> {
             Ok(())
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
-        // The middle pixel is 1 only to the gridder's accuracy.
-        let peak = pixels[[0, self.grid.height / 2, self.grid.width / 2]];
-        if peak > 0.0 {
-            pixels.par_mapv_inplace(|value| value / peak);
-        }
         Ok(Weighted::new(pixels, &report))
     }
 }

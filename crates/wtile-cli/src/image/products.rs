@@ -14,6 +14,7 @@ use super::beam_fit::fit_beam;
 use super::preview::write_preview;
 use crate::bands::Band;
 use crate::polarization::fits_code;
+use crate::ranks::Ranks;
 use crate::selection::Observation;
 use crate::summary::{Summary, timed};
 
@@ -42,6 +43,23 @@ impl Weighted {
             pixels: Array3::zeros((planes, grid.height, grid.width)),
             weights: vec![0.0; planes],
         }
+    }
+
+    /// The leader's becomes the weighted mean of those of all `ranks`.
+    fn join(&mut self, ranks: &Ranks) {
+        let own = self.weights.clone();
+        ranks.sum(&mut self.weights);
+        for ((mut plane, own), &total) in self.pixels.outer_iter_mut().zip(own).zip(&self.weights) {
+            if own < total {
+                let share = (own / total) as f32;
+                plane.par_mapv_inplace(|value| share * value);
+            }
+        }
+        ranks.sum_at_leader(
+            self.pixels
+                .as_slice_mut()
+                .expect("it was made in standard layout"),
+        );
     }
 
     /// Becomes the weighted mean of itself and `other`.
@@ -91,6 +109,32 @@ impl Images {
         self.dirty.weights.iter().any(|&weight| weight > 0.0)
     }
 
+    /// The leader's become the images of the samples of all `ranks`.
+    pub fn join(&mut self, ranks: &Ranks) -> Result<()> {
+        self.dirty.join(ranks);
+        if let Some(psf) = &mut self.psf {
+            psf.join(ranks);
+        }
+        if let Some(beam) = &mut self.beam {
+            let order = ranks.gather(&beam.order())?.into_iter().fold(0, usize::max);
+            for sums in beam.sums_mut(order) {
+                ranks.sum(sums);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the PSF's middle pixel 1, which it is only to the gridder's accuracy.
+    pub fn level_psf(&mut self) {
+        if let Some(Weighted { pixels, .. }) = &mut self.psf {
+            let (_, height, width) = pixels.dim();
+            let peak = pixels[[0, height / 2, width / 2]];
+            if peak > 0.0 {
+                pixels.par_mapv_inplace(|value| value / peak);
+            }
+        }
+    }
+
     fn merge(&mut self, other: Self) {
         self.dirty.merge(&other.dirty);
         if let (Some(psf), Some(other)) = (&mut self.psf, &other.psf) {
@@ -112,7 +156,7 @@ pub struct Products<'a> {
     args: &'a Args,
     observation: &'a Observation,
     grid: SkyGrid,
-    /// The mean of the bands so far, if any had weight.
+    /// The mean of the bands so far. Only the leader of a team has any.
     mean: Option<Images>,
     /// Bands with no weight. They are written last, so that a run with no data writes nothing.
     empty: Vec<(String, Range<f64>, Option<AverageBeam>)>,
@@ -134,7 +178,7 @@ impl<'a> Products<'a> {
     }
 
     pub fn has_weight(&self) -> bool {
-        self.mean.is_some()
+        self.mean.as_ref().is_some_and(Images::has_weight)
     }
 
     /// Writes one band's files, unless it is the only band.
@@ -147,10 +191,9 @@ impl<'a> Products<'a> {
     ) -> Result<()> {
         let label = format!("-{index:04}");
         if !images.has_weight() {
-            self.empty.push((label, band.edges.clone(), images.beam));
-            return Ok(());
-        }
-        if self.has_channels() {
+            self.empty
+                .push((label, band.edges.clone(), images.beam.clone()));
+        } else if self.has_channels() {
             self.write(&label, &band.edges, &images, false, summary)?;
         }
         match &mut self.mean {
@@ -160,13 +203,17 @@ impl<'a> Products<'a> {
         Ok(())
     }
 
-    /// Writes the files of the whole band, and those of the bands that had no weight.
-    pub fn finish(self, whole: &Band, summary: &mut Summary) -> Result<()> {
-        if let Some(mean) = &self.mean {
+    /// Writes the files of the whole band, and those of the bands that had no weight. The mean
+    /// is taken over the `leaders` of the teams.
+    pub fn finish(mut self, leaders: &Ranks, whole: &Band, summary: &mut Summary) -> Result<()> {
+        if let Some(mean) = &mut self.mean {
+            mean.join(leaders)?;
+        }
+        if let Some(mean) = self.mean.take().filter(|_| leaders.leads()) {
             self.write(
                 if self.has_channels() { "-MFS" } else { "" },
                 &whole.edges,
-                mean,
+                &mean,
                 self.args.preview,
                 summary,
             )?;

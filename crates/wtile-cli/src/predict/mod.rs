@@ -1,18 +1,28 @@
 //! `wtile predict`: from model images to a column of visibilities.
 
+mod helpers;
 mod model;
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::Result;
+use ndarray::ArrayViewMut3;
+use wtile::Complex32;
 
 use crate::bands::Band;
 use crate::gridder::{Gridder, GridderArgs, geometry};
 use crate::polarization::Polarizations;
-use crate::selection::SelectionArgs;
-use crate::stream::{Format, Sink, responses};
+use crate::ranks::Ranks;
+use crate::selection::{Observation, SelectionArgs};
+use crate::stream::{Batch, Format, Sink, responses};
 use crate::summary::{Skip, Summary, timed};
+use crate::teams::Team;
 use model::{Model, Wanted};
+
+/// A team has one writer, which often sets the pace. So sets stay apart even if that gives a rank
+/// this many times an even share.
+const SLACK: f64 = 1.5;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,7 +44,7 @@ pub struct Args {
     pub gridder: GridderArgs,
 }
 
-pub fn run(args: &Args) -> Result<Summary> {
+pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     let start = Instant::now();
     let mut summary = Summary {
         column: args.model_column.clone(),
@@ -53,7 +63,7 @@ pub fn run(args: &Args) -> Result<Summary> {
             .iter()
             .map(|file| format!("read {}", file.path().display())),
     );
-    let observation = timed(&mut summary.seconds.reading, || args.selection.open())?;
+    let observation = timed(&mut summary.seconds.reading, || args.selection.open(world))?;
     model.check_centre(&observation)?;
     observation.check_windows(|window| responses(window, &model.pols))?;
 
@@ -73,13 +83,21 @@ pub fn run(args: &Args) -> Result<Summary> {
             weighted: false,
         },
     };
-    let gridder = Gridder::new(&args.gridder, &observation, model.grid, model.bytes())?;
+    let gridder = Gridder::new(
+        &args.gridder,
+        &observation,
+        model.grid,
+        args.gridder.allot(world)?,
+        model.bytes(),
+    )?;
 
-    let mut last_plan = None;
+    let (team, sets) = form_team(world, &observation);
+    let (mut last_plan, mut share) = (None, 0);
     for channel in 0..model.channel_count() {
-        let band = Band::new(&observation, |frequency| {
+        let mut band = Band::new(&observation, |frequency| {
             model.channel_at(frequency) == channel
         });
+        band.parts.retain(|part| sets.contains(&part.set));
         if band.parts.is_empty() {
             continue;
         }
@@ -103,20 +121,58 @@ pub fn run(args: &Args) -> Result<Summary> {
             planned.plan.predictor(&planned.workload, pixels.view())
         })?;
         drop(pixels);
-        sink.write(&band, &mut summary, |lanes| {
-            let batch = lanes.batch;
-            gridder.locate(
-                batch,
-                predictor.predict(&batch.coordinates(), lanes.gridded().values),
-            )
-        })?;
+        let mut predict = |batch: &Batch, values: ArrayViewMut3<Complex32>| {
+            gridder.locate(batch, predictor.predict(&batch.coordinates(), values))?;
+            share += batch.samples() as u64;
+            Ok(())
+        };
+        if team.leads() {
+            sink.write(&band, &mut summary, |chunk, reader| {
+                helpers::lead(&team, chunk, reader, &mut predict)
+            })?;
+            helpers::dismiss(&team)?;
+        } else {
+            let lanes = format.planes + format.correlations;
+            timed(&mut summary.seconds.gridding, || {
+                helpers::help(&team, lanes, &mut predict)
+            })?;
+        }
         let counts = predictor.finish()?.samples[0];
         summary.samples.skip(Skip::NotFinite, counts.invalid_uvw);
         summary.samples.skip(Skip::BadAterm, counts.invalid_aterm);
     }
+    summary.seconds.total = start.elapsed().as_secs_f64();
+    summary.join(world, share)?;
     if !args.gridder.dry_run {
         summary.written = args.selection.sets.clone();
     }
-    summary.seconds.total = start.elapsed().as_secs_f64();
     Ok(summary)
+}
+
+/// This rank's team, and its sets. Each team's sets are near in frequency, so that it needs few
+/// of the model's channels.
+fn form_team(world: &Ranks, observation: &Observation) -> (Ranks, BTreeSet<usize>) {
+    let mut parts = Band::new(observation, |_| true).parts;
+    // Frequencies are positive, so their bits sort as they do.
+    parts.sort_by_key(|part| part.spans[0].frequencies(&observation.sets[part.set])[0].to_bits());
+    // Sets that select from one table on disk need one writer.
+    let mut seen = BTreeSet::new();
+    let mut tables = observation
+        .sets
+        .iter()
+        .flat_map(|selected| &selected.set.tables);
+    let together = if tables.all(|table| seen.insert(table)) {
+        1
+    } else {
+        parts.len()
+    };
+    let items = Vec::from_iter(parts.chunks(together));
+    let samples = items
+        .iter()
+        .map(|item| item.iter().map(|part| part.samples).sum());
+    let team = Team::form(world, &Vec::from_iter(samples), SLACK);
+    let sets = items[team.items]
+        .iter()
+        .flat_map(|item| item.iter().map(|part| part.set));
+    (team.ranks, sets.collect())
 }

@@ -1,5 +1,6 @@
 //! The samples of many rows, in buffers that are reused.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -33,11 +34,11 @@ impl Format {
 }
 
 /// Rows that share a set, a window and adjacent channels: one call of the gridder.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct Batch<'a> {
     /// An index into the observation's sets.
     pub set: usize,
-    pub window: &'a Window,
+    pub window: Cow<'a, Window>,
     pub channels: Range<usize>,
     pub rows: Vec<u64>,
     uvw: Vec<[f64; 3]>,
@@ -49,7 +50,7 @@ impl<'a> Batch<'a> {
     pub(super) fn new(set: usize, window: &'a Window, channels: Range<usize>) -> Self {
         Self {
             set,
-            window,
+            window: Cow::Borrowed(window),
             channels,
             rows: Vec::new(),
             uvw: Vec::new(),
@@ -66,6 +67,22 @@ impl<'a> Batch<'a> {
         self.times.push(row.time);
     }
 
+    /// Takes away the rows from `at` on.
+    fn split_off(&mut self, at: usize) -> Self {
+        Self {
+            set: self.set,
+            window: self.window.clone(),
+            channels: self.channels.clone(),
+            rows: self.rows.split_off(at),
+            uvw: self.uvw.split_off(at),
+            antennas: self
+                .antennas
+                .each_mut()
+                .map(|numbers| numbers.split_off(at)),
+            times: self.times.split_off(at),
+        }
+    }
+
     pub fn samples(&self) -> usize {
         self.rows.len() * self.channels.len()
     }
@@ -74,7 +91,7 @@ impl<'a> Batch<'a> {
         ArrayView2::from(&self.uvw[..])
     }
 
-    pub fn frequencies(&self) -> &'a [f64] {
+    pub fn frequencies(&self) -> &[f64] {
         &self.window.frequencies[self.channels.clone()]
     }
 
@@ -89,7 +106,7 @@ impl<'a> Batch<'a> {
 
     /// Makes the uvw of wholly flagged rows NaN where `axis` passes `limit` wavelengths, so that the
     /// gridder passes over them. Returns whether there were any.
-    pub(super) fn blank_flagged_beyond(
+    pub fn blank_flagged_beyond(
         &mut self,
         reader: &RowReader,
         axis: usize,
@@ -105,7 +122,7 @@ impl<'a> Batch<'a> {
         {
             reader.read_flags(
                 &Block {
-                    window: self.window,
+                    window: &self.window,
                     rows: &[row],
                     channels: self.channels.clone(),
                 },
@@ -121,7 +138,7 @@ impl<'a> Batch<'a> {
     /// The blocks in which it goes to or from casacore.
     pub(super) fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
         let block = |rows| Block {
-            window: self.window,
+            window: &self.window,
             rows,
             channels: self.channels.clone(),
         };
@@ -226,7 +243,7 @@ impl<'a> BatchMut<'a> {
 
 #[derive(Debug, Default)]
 pub struct Chunk<'a> {
-    pub(super) batches: Vec<Batch<'a>>,
+    pub batches: Vec<Batch<'a>>,
     capacity: usize,
     planes: Lanes,
     correlations: Lanes,
@@ -249,6 +266,26 @@ impl<'a> Chunk<'a> {
             self.correlations = Lanes::new(format.correlations, self.capacity, format.weighted);
         }
         (self.batches, self.counts, self.is_weighted) = (batches, counts, false);
+    }
+
+    /// Cuts each batch into `pieces` of about equal length. Returns the new number of batches.
+    pub fn divide(&mut self, pieces: usize) -> usize {
+        for mut batch in std::mem::take(&mut self.batches) {
+            let rows = batch.rows.len();
+            let later = (1..pieces)
+                .rev()
+                .map(|piece| batch.split_off(rows * piece / pieces));
+            let later = Vec::from_iter(later);
+            self.batches.push(batch);
+            self.batches.extend(later.into_iter().rev());
+        }
+        self.batches.len()
+    }
+
+    pub fn batch(&mut self, index: usize) -> BatchMut<'_> {
+        self.batches()
+            .nth(index)
+            .expect("the index is that of a batch")
     }
 
     pub fn batches(&mut self) -> impl Iterator<Item = BatchMut<'_>> {

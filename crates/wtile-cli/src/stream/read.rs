@@ -192,7 +192,7 @@ fn fill(
         mut correlations,
     } in chunk.batches()
     {
-        let mixing = &mixing(batch.window, request.polarizations)?;
+        let mixing = &mixing(&batch.window, request.polarizations)?;
         let (total, give_back) = (&total, &give_back);
         reducers.in_place_scope(|scope| {
             for block in batch.blocks() {

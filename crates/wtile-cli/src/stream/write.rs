@@ -72,12 +72,12 @@ impl Sink<'_> {
         band.bytes(self.format).min(CHUNKS * self.chunk_bytes())
     }
 
-    /// Has `predict` fill every batch of the band, and writes them.
+    /// Has `predict` fill every chunk of the band, and writes them.
     pub fn write(
         &self,
         band: &Band,
         summary: &mut Summary,
-        mut predict: impl FnMut(BatchMut) -> Result<()>,
+        mut predict: impl FnMut(&mut Chunk, &RowReader) -> Result<()>,
     ) -> Result<()> {
         let bar = &progress::bar("predicting", band.samples());
         let skip_row =
@@ -110,7 +110,7 @@ impl Sink<'_> {
                         cursor.advance(&mut chunk, skip_row)
                     })?;
                     timed(&mut seconds.gridding, || {
-                        predict_chunk(&mut chunk, &cursor.reader, &mut predict)
+                        predict(&mut chunk, &cursor.reader)
                     })?;
                     *samples += &chunk.counts;
                     let _ = full.send(chunk);
@@ -127,7 +127,7 @@ impl Sink<'_> {
 
     fn write_batch(&self, column: &mut ModelColumn, lanes: BatchMut) -> Result<()> {
         let (batch, are_planes) = (lanes.batch, lanes.planes.width() > 0);
-        let responses = responses(batch.window, self.polarizations)?;
+        let responses = responses(&batch.window, self.polarizations)?;
         let lanes = lanes.gridded();
         let width = lanes.width();
         let mut rest = lanes
@@ -147,31 +147,6 @@ impl Sink<'_> {
             column.write(&block, if are_planes { &expanded } else { values })?;
         }
         Ok(())
-    }
-}
-
-/// Flagged rows are predicted too, unless their uvw is such nonsense that the gridder refuses it.
-fn predict_chunk(
-    chunk: &mut Chunk,
-    reader: &RowReader,
-    mut predict: impl FnMut(BatchMut) -> Result<()>,
-) -> Result<()> {
-    let mut done = 0;
-    loop {
-        let outcome = chunk
-            .batches()
-            .skip(done)
-            .try_for_each(|batch| predict(batch).map(|()| done += 1));
-        let Some(&wtile::Error::OutOfReach { axis, limit, .. }) = outcome
-            .as_ref()
-            .err()
-            .and_then(|error| error.downcast_ref())
-        else {
-            return outcome;
-        };
-        if !chunk.batches[done].blank_flagged_beyond(reader, axis as usize - 'u' as usize, limit)? {
-            return outcome;
-        }
     }
 }
 

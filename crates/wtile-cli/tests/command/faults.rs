@@ -201,6 +201,23 @@ fn a_row_with_a_wild_w_is_named_until_it_is_flagged() {
     assert_same_column(&folder.column("b.ms", "MODEL_DATA"), &expected);
 }
 
+#[test]
+fn flagged_rows_do_not_set_the_default_scale() {
+    let (folder, mut set) = (Folder::new(), Synthetic::plain());
+    let wild = set.rows.remove(40);
+    set.write(&folder.path("a.ms"));
+    set.rows.push(Row {
+        uvw: [3e7, 1.0, 1.0],
+        ..wild
+    });
+    set.flagged = |row, _| row.uvw[0] == 3e7;
+    set.write(&folder.path("b.ms"));
+    let [sound, with_wild] = ["a", "b"]
+        .map(|name| folder.summary(&format!("image --size 32 32 --name {name} {name}.ms")));
+    assert_eq!(with_wild["scale_arcsec"], sound["scale_arcsec"]);
+    assert_same_image(&folder.image("b-dirty.fits"), &folder.image("a-dirty.fits"));
+}
+
 /// A file that passes the shell's size limit kills its writer. With that signal ignored, the
 /// write fails as it does on a full disk. The limit is a whole tile, so that a write starts at it.
 const KILLED: &str = "ulimit -c 0; ulimit -f 1024; exec \"$0\"";

@@ -5,6 +5,8 @@ mod aterms;
 mod faults;
 mod image;
 mod predict;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod real_data;
 mod simulate;
 mod support;

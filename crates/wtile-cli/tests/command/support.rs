@@ -13,6 +13,15 @@ use wtile_io::fits::ImageFile;
 /// The agreement asked of two images or columns that are each good to 1e-4.
 pub const TOLERANCE: f64 = 2e-4;
 
+/// Keeps Open MPI on this machine, and a lone process from starting a daemon.
+const LOCAL_MPI: [(&str, &str); 5] = [
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,vader"),
+    ("OMPI_MCA_plm", "isolated"),
+    ("OMPI_MCA_oob_tcp_if_include", "lo"),
+    ("OMPI_MCA_ess_singleton_isolated", "1"),
+];
+
 pub fn binary() -> PathBuf {
     std::env::var_os("WTILE_BINARY").map_or(env!("CARGO_BIN_EXE_wtile").into(), PathBuf::from)
 }
@@ -30,7 +39,7 @@ impl Folder {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(self.0.path());
+        command.current_dir(self.0.path()).envs(LOCAL_MPI);
         command
     }
 
@@ -152,10 +161,14 @@ pub fn assert_same_image(found: &Array2<f32>, expected: &Array2<f32>) {
     assert!(error <= TOLERANCE, "the images differ by {error:e}");
 }
 
+pub fn column_error(found: &[Complex32], expected: &[Complex32]) -> f64 {
+    assert_eq!(found.len(), expected.len());
+    relative_error(found.iter().copied().zip(expected.iter().copied()))
+}
+
 #[track_caller]
 pub fn assert_same_column(found: &[Complex32], expected: &[Complex32]) {
-    assert_eq!(found.len(), expected.len());
-    let error = relative_error(found.iter().copied().zip(expected.iter().copied()));
+    let error = column_error(found, expected);
     println!("the columns differ by {error:.1e}");
     assert!(error <= TOLERANCE);
 }

@@ -3,12 +3,11 @@
 //! take turns on a shared one.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 /// Opening and closing reach other tables, so they exclude everything else.
 static ALL_TABLES: RwLock<()> = RwLock::new(());
-static BY_PATH: Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+static BY_PATH: Mutex<BTreeMap<String, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn exclusively<T>(work: impl FnOnce() -> T) -> T {
     let _all = ALL_TABLES.write().unwrap_or_else(PoisonError::into_inner);
@@ -16,26 +15,32 @@ pub(super) fn exclusively<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// The locks of the tables on disk behind one open table.
-pub(super) struct PartLocks(Vec<Arc<Mutex<()>>>);
+pub(super) struct PartLocks {
+    pub(super) paths: Vec<String>,
+    locks: Vec<Arc<Mutex<()>>>,
+}
 
 impl PartLocks {
     pub(super) fn new(parts: Vec<String>) -> Self {
         let mut paths: Vec<_> = parts
             .into_iter()
-            .map(|part| std::fs::canonicalize(&part).unwrap_or_else(|_| part.into()))
+            .map(|part| {
+                std::fs::canonicalize(&part).map_or(part, |path| path.display().to_string())
+            })
             .collect();
         // One order for all, so that no two threads wait for each other.
         paths.sort();
         paths.dedup();
         let mut by_path = BY_PATH.lock().unwrap_or_else(PoisonError::into_inner);
         by_path.retain(|_, lock| Arc::strong_count(lock) > 1);
-        let lock_of = |path| Arc::clone(by_path.entry(path).or_default());
-        Self(paths.into_iter().map(lock_of).collect())
+        let lock_of = |path: &String| Arc::clone(by_path.entry(path.clone()).or_default());
+        let locks = paths.iter().map(lock_of).collect();
+        Self { paths, locks }
     }
 
     pub(super) fn holding<T>(&self, work: impl FnOnce() -> T) -> T {
         let _all = ALL_TABLES.read().unwrap_or_else(PoisonError::into_inner);
-        let _parts: Vec<_> = (self.0.iter())
+        let _parts: Vec<_> = (self.locks.iter())
             .map(|lock| lock.lock().unwrap_or_else(PoisonError::into_inner))
             .collect();
         work()

@@ -370,6 +370,11 @@ impl Table {
         })
     }
 
+    /// The canonical paths of the tables on disk that hold its rows.
+    pub(crate) fn parts(&self) -> &[String] {
+        &self.locks.paths
+    }
+
     pub(crate) fn attach_subtable(&mut self, name: &str, subtable: &Table) -> Result<()> {
         let keyword = self.c_string(name)?;
         // SAFETY: both tables are open, and `keyword` is a C string.

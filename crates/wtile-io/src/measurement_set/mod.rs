@@ -7,6 +7,8 @@ mod schema;
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 pub use create::{NewRows, NewSet, SetWriter};
 pub use model_column::ModelColumn;
 pub use rows::{Block, Row, RowReader, Samples};
@@ -15,7 +17,7 @@ use crate::casacore::Table;
 use crate::{Direction, Error, Frame, Result};
 
 /// A pointing of the telescope.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Field {
     /// Its name.
     pub name: String,
@@ -38,7 +40,7 @@ impl Field {
 }
 
 /// A spectral window with its correlations: what a row's DATA_DESC_ID stands for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     /// The row of the SPECTRAL_WINDOW table.
     pub spectral_window: usize,
@@ -58,10 +60,13 @@ impl Window {
 }
 
 /// The description of a Measurement Set. It holds no file open.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MeasurementSet {
-    /// Where it lies.
+    /// Where it lies. It is not serialised, since it need not be UTF-8.
+    #[serde(skip)]
     pub path: PathBuf,
+    /// The tables on disk that hold its rows: itself, or those that it selects from or joins.
+    pub tables: Vec<String>,
     /// The rows of its main table.
     pub rows: u64,
     /// The columns that hold visibilities, such as DATA.
@@ -106,6 +111,7 @@ impl MeasurementSet {
         };
         Ok(Self {
             path: path.to_owned(),
+            tables: table.parts().to_vec(),
             rows: table.rows(),
             data_columns: table.complex_columns()?,
             has_weight_spectrum: has("WEIGHT_SPECTRUM"),
