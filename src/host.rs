@@ -52,7 +52,8 @@ impl Threads {
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         match &self.0 {
             Some(pool) => pool.install(work),
-            None => work(),
+            // From inside the pool, each of the many parallel steps saves two wake-ups.
+            None => rayon::scope(|_| work()),
         }
     }
 }

@@ -184,6 +184,20 @@ impl Predictor<'_> {
         self.threads.run(|| self.run.predict(coordinates, output))
     }
 
+    /// Asks for rows ahead of time; [`Predictor::receive`] gives them in the same order.
+    ///
+    /// On a GPU, chunks of only a few million samples are predicted two or three times as fast if some
+    /// 200 million samples are kept on request, since they then share their subgrids and overlap their
+    /// copies. A row on request takes about 100 bytes, outside the budget.
+    pub fn request(&mut self, coordinates: &Coordinates) -> Result<()> {
+        self.threads.run(|| self.run.request(coordinates))
+    }
+
+    /// Writes the rows of the oldest open request to `output`, which is `[row, channel, correlation]`.
+    pub fn receive(&mut self, output: ArrayViewMut3<Complex32>) -> Result<()> {
+        self.threads.run(|| self.run.receive(output))
+    }
+
     /// Ends the run, and gives its account.
     pub fn finish(self) -> Result<Report> {
         self.run.finish()

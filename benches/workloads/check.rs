@@ -111,7 +111,7 @@ impl<'a> Check<'a> {
                     .map(widen);
                 let seen = |e: usize| {
                     (0..4)
-                        .map(|b| p[e & 2 | b / 2] * brightness[b] * q[(e & 1) * 2 + b % 2].conj())
+                        .map(|b| p[(e & 2) + b / 2] * brightness[b] * q[(e & 1) * 2 + b % 2].conj())
                         .sum()
                 };
                 let entries = if self.settings.correlations.len() == 2 {

@@ -48,6 +48,9 @@ pub struct Job {
     pub stretch_w: Option<f64>,
     /// Feeds the rows in this many calls.
     pub calls: Option<usize>,
+    /// Keeps this many further calls on request when predicting.
+    #[serde(default)]
+    pub ahead: usize,
     /// Takes all but this many GB of the GPU with a plain allocation first.
     pub free_gb: Option<f64>,
     /// The budget on both the device and the host.

@@ -37,9 +37,12 @@ struct Arguments {
     /// Timed runs after the first, whose median is reported.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
-    /// A Python with ducc0, to time beside each job that has no overrides.
+    /// A Python with ducc0, to time beside each job.
     #[arg(long)]
     ducc: Option<PathBuf>,
+    /// Runs of ducc0, whose median is reported.
+    #[arg(long, default_value_t = 3)]
+    ducc_runs: u16,
     /// Uses no vector instructions wider than AVX2.
     #[arg(long)]
     avx2: bool,
@@ -171,12 +174,16 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
             return plan.predict(&all, image.view(), data.view_mut());
         }
         let mut predictor = plan.predictor(&workload, image.view())?;
-        parts().try_for_each(|rows| {
-            predictor.predict(
-                &observation.coordinates(rows.clone()),
-                data.slice_mut(s![rows, .., ..]),
-            )
-        })?;
+        let mut unasked = parts();
+        for (index, rows) in parts().enumerate() {
+            for rows in unasked
+                .by_ref()
+                .take(if index == 0 { job.ahead + 1 } else { 1 })
+            {
+                predictor.request(&observation.coordinates(rows))?;
+            }
+            predictor.receive(data.slice_mut(s![rows, .., ..]))?;
+        }
         predictor.finish()
     })?;
 
@@ -200,13 +207,18 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
         format!("{setup:.3} + {:.3}", imaged.first),
     );
     let name = text.split(',').next().unwrap_or(text);
-    if let Some(python) = arguments
-        .ducc
-        .as_ref()
-        .filter(|_| text.trim_end_matches(",resident") == name)
-    {
-        let [image, predict] =
-            peers::time_ducc(python, &arguments.folder, name, arguments.runs.into())?;
+    if let Some(python) = &arguments.ducc {
+        let [image, predict, bytes] = peers::time_ducc(
+            arguments,
+            python,
+            &observation,
+            flags.as_ref(),
+            settings.epsilon,
+        )?;
+        line(
+            "MB at the peak of imaging, wtile and ducc0",
+            format!("{:.0} and {:.0}", measured.host as f64 / 1e6, bytes / 1e6),
+        );
         let ratios = format!(
             "{:.2}× / {:.2}×",
             image / imaged.median,

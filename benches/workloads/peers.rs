@@ -1,11 +1,14 @@
 //! The peers' times and our targets: as the workloads' README records them, and ducc0's as run here.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
+use ndarray::Array3;
 use wtile::BoxError;
 
+use crate::Arguments;
 use crate::job::{Job, Jones};
+use crate::observation::Observation;
 
 /// The README's entries for a job, each as its row's label and its text.
 pub fn recorded(
@@ -46,29 +49,62 @@ pub fn recorded(
     Ok(entries)
 }
 
-/// The medians of ducc0's seconds to image and to predict, from the folder's own script.
+/// ducc0's seconds to image and to predict the same rows with no A-terms, and the bytes that it took.
 pub fn time_ducc(
+    arguments: &Arguments,
     python: &Path,
-    folder: &Path,
-    name: &str,
-    runs: usize,
-) -> Result<[f64; 2], BoxError> {
+    observation: &Observation,
+    flags: Option<&Array3<bool>>,
+    epsilon: f64,
+) -> Result<[f64; 3], BoxError> {
+    let folder = tempfile::tempdir()?;
+    let write = |name: &str, bytes: Vec<u8>| std::fs::write(folder.path().join(name), bytes);
+    write(
+        "uvw",
+        observation
+            .uvw
+            .iter()
+            .flat_map(|metres| metres.to_ne_bytes())
+            .collect(),
+    )?;
+    write(
+        "frequencies",
+        observation
+            .frequencies
+            .iter()
+            .flat_map(|hz| hz.to_ne_bytes())
+            .collect(),
+    )?;
+    write(
+        "unflagged",
+        flags
+            .into_iter()
+            .flatten()
+            .map(|&flag| u8::from(!flag))
+            .collect(),
+    )?;
+
     let mut command = Command::new(python);
     command
-        .arg("-B")
-        .arg(folder.join("time_ducc.py"))
-        .arg(rayon::current_num_threads().to_string());
-    let output = command.args(vec![name; runs]).output()?;
-    if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).into());
+        .arg("-c")
+        .arg(include_str!("time_ducc.py"))
+        .arg(folder.path());
+    command.args(
+        [
+            observation.geometry.width,
+            rayon::current_num_threads(),
+            arguments.ducc_runs.into(),
+        ]
+        .map(|count| count.to_string()),
+    );
+    command.args([observation.geometry.pixel_size[0], epsilon].map(|value| value.to_string()));
+    if arguments.avx2 {
+        command.env("DUCC0_MAX_PSABI_LEVEL", "3");
     }
-    let text = String::from_utf8(output.stdout)?;
-    let words: Vec<&str> = text.split_whitespace().collect();
-    Ok(["image", "predict"].map(|label| {
-        let times = words
-            .windows(2)
-            .filter(|pair| pair[0] == label)
-            .filter_map(|pair| pair[1].parse().ok());
-        crate::median(times.collect())
-    }))
+    let output = command.stderr(Stdio::inherit()).output()?;
+    let numbers: Result<Vec<f64>, _> = String::from_utf8(output.stdout)?
+        .split_whitespace()
+        .map(str::parse)
+        .collect();
+    numbers?.try_into().map_err(|_| "ducc0 failed".into())
 }

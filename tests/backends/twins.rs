@@ -52,7 +52,10 @@ fn fields() -> [Job; 4] {
         ..Job::new(90, 30.0)
     };
     [
-        Job::new(1500, 2.0),
+        Job {
+            rows: 30,
+            ..Job::new(1500, 2.0)
+        },
         Job::new(200, 40.0),
         shifted,
         Job::new(64, 125.0),

@@ -15,6 +15,7 @@ use crate::case::{Case, data_difference, field, image_difference};
 on_every_backend!(
     any_budget_gives_the_same_result_or_a_refusal,
     chunks_give_the_same_result,
+    requests_come_back_in_order,
     a_run_can_be_cancelled,
     a_huge_image_is_refused
 );
@@ -139,6 +140,60 @@ fn chunks_give_the_same_result(backend: Backend) {
         }
         assert_eq!(predictor.finish().unwrap().samples[0].used, 2400);
         case.check("predict", case.predict_error(&predicted, &model, None), 1.0);
+    }
+}
+
+fn requests_come_back_in_order(backend: Backend) {
+    let case = Case::random(backend, field(80, 15.0), 2400, 20, 0.3);
+    let (model, mut plan) = (case.random_model(), case.plan());
+    let expected = case.predict_with(&mut plan, &model);
+    let calls = [
+        0..100,
+        100..100,
+        100..101,
+        101..1500,
+        1500..1600,
+        1600..2300,
+    ];
+    for ahead in [0, 1, 2, 6] {
+        // Chunks this small make requests both share a chunk and span several.
+        let (mut plan, mut data) = (case.plan(), case.random_data());
+        let small = Workload {
+            rows: Some(400),
+            channels: Some(20),
+            ..Workload::default()
+        };
+        let mut predictor = plan.predictor(&small, model.view()).unwrap();
+        predictor
+            .predict(&case.rows(2300..2400), data.slice_mut(s![2300.., .., ..]))
+            .unwrap();
+        let mut unasked = calls.iter();
+        for (index, rows) in calls.iter().enumerate() {
+            for rows in unasked
+                .by_ref()
+                .take(if index == 0 { ahead + 1 } else { 1 })
+            {
+                predictor.request(&case.rows(rows.clone())).unwrap();
+            }
+            assert!(
+                predictor
+                    .predict(&case.coordinates(), data.view_mut())
+                    .is_err()
+            );
+            assert!(matches!(
+                predictor.receive(data.view_mut()),
+                Err(Error::Shape { .. })
+            ));
+            predictor
+                .receive(data.slice_mut(s![rows.clone(), .., ..]))
+                .unwrap();
+        }
+        assert!(matches!(
+            predictor.receive(data.view_mut()),
+            Err(Error::Invalid { .. })
+        ));
+        assert_eq!(predictor.finish().unwrap().samples[0].used, 48_000);
+        case.check("predict", data_difference(&data, &expected), 0.2);
     }
 }
 

@@ -52,8 +52,8 @@ pub struct Pieces {
     pub length: usize,
 }
 
-/// The most bytes in a piece: enough to run a bus at full speed.
-pub const PIECE_BYTES: usize = 2 << 20;
+/// The most bytes in a piece of samples: few enough to stay in a core's cache.
+pub const PIECE_BYTES: usize = 128 << 10;
 
 /// Fills the piece, or the image row, with this number.
 pub type Source<'a, T> = &'a (dyn Fn(usize, &mut [T]) + Sync);

@@ -36,12 +36,19 @@ impl Gridder {
     pub fn new(layout: &Layout) -> Self {
         let (subgrid, lanes) = (&layout.subgrid, layout.mixing.lanes());
         let nodes = subgrid.nodes;
-        let mut columns = [(); 3].map(|()| Aligned::new(2 * nodes));
-        for index in 0..2 * nodes {
-            columns[0][index] = subgrid.positions[nodes + index / 2];
-            columns[1][index] = subgrid.curvatures[nodes + index / 2];
-            columns[2][index] = 0.25 * (index % 2) as f32;
-        }
+        let column = |value: &dyn Fn(usize) -> f32| {
+            let mut floats = Aligned::new(2 * nodes);
+            floats
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, float)| *float = value(index));
+            floats
+        };
+        let columns = [
+            column(&|index| subgrid.positions[nodes + index / 2]),
+            column(&|index| subgrid.curvatures[nodes + index / 2]),
+            column(&|index| 0.25 * (index % 2) as f32),
+        ];
         Self {
             offsets: Offsets::new(),
             values: Aligned::new(lanes * ITEM_ROOM),

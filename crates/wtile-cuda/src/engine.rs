@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use cudarc::driver::{CudaEvent, CudaStream};
 use wtile_core::Result;
-use wtile_core::backend::PIECE_BYTES;
 use wtile_core::layout::Layout;
 use wtile_core::memory::{Capacity, Footprint};
 use wtile_core::report::Stage;
@@ -20,10 +19,11 @@ use crate::staging::Staging;
 use crate::timer::Timer;
 
 /// The ring for plans of batches. They wait behind kernels, so they must not hold up the samples.
-const PLAN_PIECES: usize = 128;
-const PLAN_PIECE_BYTES: usize = 32 << 10;
-/// More pieces than this in the ring for samples and images add nothing to the bus's speed.
-const MAX_BULK_PIECES: usize = 64;
+const PLAN_BUFFERS: usize = 128;
+const PLAN_BUFFER_BYTES: usize = 32 << 10;
+/// The ring for samples and images. Smaller buffers slow the bus; more of them add nothing.
+const BULK_BUFFER_BYTES: usize = 2 << 20;
+const MAX_BULK_BUFFERS: usize = 64;
 /// Device memory that the driver takes for code and for cuFFT's tables, which it loads on demand.
 const LIBRARY_BYTES: u64 = 48 << 20;
 
@@ -60,13 +60,13 @@ pub(crate) struct Engine {
     pub streams: Streams,
 }
 
-fn bulk_pieces(layout: &Layout, capacity: &Capacity) -> usize {
+fn bulk_buffers(layout: &Layout, capacity: &Capacity) -> usize {
     let [_, height, width] = layout.image_shape();
     let most_bytes = (8 * capacity.chunk_samples * layout.mixing.lanes()).max(4 * height * width);
-    let useful = 4 + 2 * most_bytes / PIECE_BYTES;
+    let useful = 8 + 2 * most_bytes / BULK_BUFFER_BYTES;
     useful
         .min(2 * rayon::current_num_threads() + 2)
-        .min(MAX_BULK_PIECES)
+        .min(MAX_BULK_BUFFERS)
 }
 
 impl Engine {
@@ -78,8 +78,8 @@ impl Engine {
             .expect("counting cannot fail");
         Footprint {
             device: counter.0.get() + LIBRARY_BYTES,
-            host: (bulk_pieces(layout, capacity) * PIECE_BYTES + PLAN_PIECES * PLAN_PIECE_BYTES)
-                as u64,
+            host: (bulk_buffers(layout, capacity) * BULK_BUFFER_BYTES
+                + PLAN_BUFFERS * PLAN_BUFFER_BYTES) as u64,
         }
     }
 
@@ -112,8 +112,8 @@ impl Engine {
             buffers,
             window_values: window_values(layout, capacity),
             ffts: Ffts::new(device, &streams.compute, fft_work_bytes(layout, capacity))?,
-            bulk: Staging::new(device, bulk_pieces(layout, capacity), PIECE_BYTES)?,
-            plans: Staging::new(device, PLAN_PIECES, PLAN_PIECE_BYTES)?,
+            bulk: Staging::new(device, bulk_buffers(layout, capacity), BULK_BUFFER_BYTES)?,
+            plans: Staging::new(device, PLAN_BUFFERS, PLAN_BUFFER_BYTES)?,
             timer: Timer::default(),
             slot_done: (0..capacity.slots).map(event).collect::<Result<_>>()?,
             kept: HashMap::new(),

@@ -250,8 +250,7 @@ impl Engine {
 /// The pieces that a band is moved in, and the rows in each.
 fn band_pieces(band: &GridFftArguments) -> (Pieces, usize) {
     let width = band.image_size[0] as usize;
-    // Half-size pieces keep every thread busy on one band.
-    let rows = PIECE_BYTES / 2 / (width * size_of::<f32>());
+    let rows = (PIECE_BYTES / (width * size_of::<f32>())).max(1);
     let pieces = Pieces {
         first: 0,
         total: band.rows as usize * width,

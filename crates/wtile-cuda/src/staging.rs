@@ -1,8 +1,9 @@
-//! Copies between host and device through a ring of pinned pieces.
+//! Copies between host and device through a ring of pinned buffers.
 //!
-//! Each thread fills a piece and enqueues its copy by itself, so filling and copying overlap with no
-//! barrier between pieces.
+//! Each thread fills a buffer and enqueues its copy by itself, so filling and copying overlap with no
+//! barrier between buffers.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex};
 
@@ -20,7 +21,10 @@ use crate::memory::DevicePointer;
 /// Smaller copies cost more in calls than in bytes.
 const MIN_COPY_BYTES: usize = 256 << 10;
 
-struct Piece {
+/// An address on the device, and the number of values there.
+type Span<T> = (DevicePointer<T>, usize);
+
+struct Buffer {
     address: usize,
     /// Recorded after the last copy from or to it.
     copied: CudaEvent,
@@ -29,31 +33,31 @@ struct Piece {
 pub(crate) struct Staging {
     device: Device,
     address: usize,
-    piece_bytes: usize,
-    /// The pieces that no thread holds, the one used longest ago first.
-    ring: Mutex<VecDeque<Piece>>,
+    buffer_bytes: usize,
+    /// The buffers that no thread holds, the one used longest ago first.
+    ring: Mutex<VecDeque<Buffer>>,
     returned: Condvar,
 }
 
 impl Staging {
-    pub fn new(device: &Device, pieces: usize, piece_bytes: usize) -> Result<Self> {
+    pub fn new(device: &Device, buffers: usize, buffer_bytes: usize) -> Result<Self> {
         const STAGE: &str = "allocating pinned memory";
         device.bind()?;
         // No flags: write-combined memory would be slow to read.
         // SAFETY: the context is bound, and `drop` frees the address once.
-        let address = unsafe { result::malloc_host(pieces * piece_bytes, 0) }.in_stage(STAGE)?;
+        let address = unsafe { result::malloc_host(buffers * buffer_bytes, 0) }.in_stage(STAGE)?;
         // SAFETY: this is the allocation just made. Zeroing makes it valid for any `Pod`.
-        unsafe { address.cast::<u8>().write_bytes(0, pieces * piece_bytes) };
+        unsafe { address.cast::<u8>().write_bytes(0, buffers * buffer_bytes) };
         let mut staging = Self {
             device: device.clone(),
             address: address as usize,
-            piece_bytes,
+            buffer_bytes,
             ring: Mutex::default(),
             returned: Condvar::new(),
         };
-        for index in 0..pieces {
-            let piece = Piece {
-                address: staging.address + index * piece_bytes,
+        for index in 0..buffers {
+            let buffer = Buffer {
+                address: staging.address + index * buffer_bytes,
                 copied: device
                     .context
                     .new_event(Some(CUevent_flags::CU_EVENT_DISABLE_TIMING))
@@ -63,49 +67,52 @@ impl Staging {
                 .ring
                 .get_mut()
                 .expect("not yet shared")
-                .push_back(piece);
+                .push_back(buffer);
         }
         Ok(staging)
     }
 
-    /// Runs `work` on `length` values of a piece whose last copy has ended.
-    fn with_piece<T: Pod>(
+    /// Runs `work` on `length` values of a buffer whose last copy has ended.
+    fn with_buffer<T: Pod>(
         &self,
         length: usize,
         work: impl FnOnce(&mut [T], &CudaEvent) -> Result<(), cudarc::driver::DriverError>,
     ) -> Result<()> {
         assert!(
-            length * size_of::<T>() <= self.piece_bytes,
-            "a piece of {length} values is too long"
+            length * size_of::<T>() <= self.buffer_bytes,
+            "a buffer of {length} values is too long"
         );
         let ring = self.ring.lock().expect("no thread panics");
-        let piece = self
+        let buffer = self
             .returned
             .wait_while(ring, |ring| ring.is_empty())
             .expect("no thread panics")
             .pop_front();
-        let piece = piece.expect("waited for above");
-        let outcome = piece.copied.synchronize().and_then(|()| {
-            // SAFETY: the piece is long enough, aligned to a page, out of the ring, and in no copy.
+        let buffer = buffer.expect("waited for above");
+        let outcome = buffer.copied.synchronize().and_then(|()| {
+            // SAFETY: the buffer is long enough, aligned to a page, out of the ring, and in no copy.
             work(
-                unsafe { std::slice::from_raw_parts_mut(piece.address as *mut T, length) },
-                &piece.copied,
+                unsafe { std::slice::from_raw_parts_mut(buffer.address as *mut T, length) },
+                &buffer.copied,
             )
         });
-        self.ring.lock().expect("no thread panics").push_back(piece);
+        self.ring
+            .lock()
+            .expect("no thread panics")
+            .push_back(buffer);
         self.returned.notify_one();
         outcome.in_stage("a copy between host and device")
     }
 
-    fn upload_piece<T: Pod>(
+    fn upload_buffer<T: Pod>(
         &self,
         stream: &CudaStream,
-        (target, length): (DevicePointer<T>, usize),
+        (target, length): Span<T>,
         fill: impl FnOnce(&mut [T]),
     ) -> Result<()> {
-        self.with_piece(length, |values, copied| {
+        self.with_buffer(length, |values, copied| {
             fill(values);
-            // SAFETY: callers take `target` from `DeviceBuffer::span`, and the event guards the piece.
+            // SAFETY: callers take `target` from `DeviceBuffer::span`, and the event guards the buffer.
             unsafe { result::memcpy_htod_async(target.0, values, stream.cu_stream())? };
             copied.record(stream)
         })
@@ -119,9 +126,24 @@ impl Staging {
         pieces: Pieces,
         source: Source<T>,
     ) -> Result<()> {
-        each_piece(pieces, |index, first, length| {
-            self.upload_piece(stream, (target.add(first), length), |values| {
-                source(index, values)
+        self.each_copy::<T>(pieces, |first_piece, first, length| {
+            self.upload_buffer(stream, (target.add(first), length), |values| {
+                SCRATCH.with_borrow_mut(|scratch| {
+                    scratch.resize(
+                        (pieces.length * size_of::<T>())
+                            .div_ceil(8)
+                            .max(scratch.len()),
+                        0,
+                    );
+                    for (index, piece) in (first_piece..).zip(values.chunks_mut(pieces.length)) {
+                        let made = &mut bytemuck::cast_slice_mut(scratch)[..piece.len()];
+                        source(index, made);
+                        copy_past_cache(
+                            bytemuck::cast_slice(made),
+                            bytemuck::cast_slice_mut(piece),
+                        );
+                    }
+                });
             })
         })
     }
@@ -136,8 +158,8 @@ impl Staging {
         let total: usize = slices.iter().map(|slice| slice.1.len()).sum();
         let most = (total / rayon::current_num_threads())
             .max(MIN_COPY_BYTES)
-            .min(self.piece_bytes);
-        let mut copies: Vec<((DevicePointer<u8>, usize), Vec<&[u8]>)> = Vec::new();
+            .min(self.buffer_bytes);
+        let mut copies: Vec<(Span<u8>, Vec<&[u8]>)> = Vec::new();
         for &(mut target, mut bytes) in slices {
             while !bytes.is_empty() {
                 if copies.last().is_none_or(|&((start, length), _)| {
@@ -160,7 +182,7 @@ impl Staging {
                 1
             });
         copies.try_for_each(|(target, parts)| {
-            self.upload_piece(stream, target, |mut room| {
+            self.upload_buffer(stream, target, |mut room| {
                 for part in parts {
                     room.split_off_mut(..part.len())
                         .expect("counted above")
@@ -178,33 +200,78 @@ impl Staging {
         pieces: Pieces,
         sink: Sink<T>,
     ) -> Result<()> {
-        each_piece(pieces, |index, first, length| {
-            self.with_piece(length, |values, copied| {
+        self.each_copy::<T>(pieces, |first_piece, first, length| {
+            self.with_buffer(length, |values, copied| {
                 // SAFETY: callers take `origin` from `DeviceBuffer::span`, and the copy is waited for.
                 unsafe {
                     result::memcpy_dtoh_async(values, origin.add(first).0, stream.cu_stream())?
                 };
                 copied.record(stream)?;
                 copied.synchronize()?;
-                sink(index, values);
+                (first_piece..)
+                    .zip(values.chunks(pieces.length))
+                    .for_each(|(index, piece)| sink(index, piece));
                 Ok(())
             })
         })
     }
+
+    /// Groups the pieces into copies, the same number for each thread, and calls
+    /// `work(first piece, first value, length)` for each in parallel.
+    fn each_copy<T>(
+        &self,
+        pieces: Pieces,
+        work: impl Fn(usize, usize, usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (count, bytes) = (
+            pieces.total.div_ceil(pieces.length),
+            pieces.length * size_of::<T>(),
+        );
+        let copies = count
+            .div_ceil(self.buffer_bytes / bytes)
+            .next_multiple_of(rayon::current_num_threads());
+        let together = count
+            .div_ceil(copies.max(1))
+            .max(MIN_COPY_BYTES / bytes)
+            .max(1);
+        let firsts = (0..count).into_par_iter().step_by(together).with_max_len(1);
+        firsts.try_for_each(|piece| {
+            let first = piece * pieces.length;
+            work(
+                piece,
+                first,
+                (together * pieces.length).min(pieces.total - first),
+            )
+        })
+    }
 }
 
-/// Calls `work(index, first value, length)` for each piece, in parallel.
-fn each_piece(
-    pieces: Pieces,
-    work: impl Fn(usize, usize, usize) -> Result<()> + Sync,
-) -> Result<()> {
-    let indices = (0..pieces.total.div_ceil(pieces.length))
-        .into_par_iter()
-        .with_max_len(1);
-    indices.try_for_each(|index| {
-        let first = index * pieces.length;
-        work(index, first, pieces.length.min(pieces.total - first))
-    })
+thread_local! {
+    /// Where a piece is made, in the core's own cache.
+    static SCRATCH: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Copies without reading the target into the cache first, which saves a third of the memory traffic.
+#[cfg(target_arch = "x86_64")]
+fn copy_past_cache(from: &[u8], to: &mut [u8]) {
+    use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+    let (head, blocks, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
+    let (from_head, rest) = from.split_at(head.len());
+    let (from_blocks, from_tail) = rest.as_chunks::<16>();
+    head.copy_from_slice(from_head);
+    tail.copy_from_slice(from_tail);
+    // SAFETY: each block is aligned and writable, and the fence precedes any other access to them.
+    unsafe {
+        for (block, &bytes) in blocks.iter_mut().zip(from_blocks) {
+            _mm_stream_si128(block, bytemuck::cast(bytes));
+        }
+        _mm_sfence();
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn copy_past_cache(from: &[u8], to: &mut [u8]) {
+    to.copy_from_slice(from);
 }
 
 impl Drop for Staging {

@@ -25,8 +25,8 @@ pub struct Accuracy {
 /// Less padding needs a steeper taper, and dividing that out magnifies `f32` rounding. Each row has
 /// about the least padding that keeps this rounding under a quarter of epsilon.
 const TIERS: [Accuracy; 4] = [
-    tier(1e-2, 1.2, 9.5, 4.0, 5, 4096),
-    tier(1e-3, 1.3, 12.5, 5.5, 5, 1024),
+    tier(1e-2, 1.25, 9.0, 4.0, 5, 4096),
+    tier(1e-3, 1.35, 11.5, 5.5, 5, 1024),
     tier(1e-4, 1.5, 14.5, 6.0, 7, 256),
     tier(1e-5, 2.0, 19.0, 8.5, 7, 64),
 ];

@@ -21,6 +21,8 @@ const CROSS_TERM_SHARE: f64 = 0.6;
 /// rounding.
 const CROSS_TERM_PEAK: f64 = 4.0;
 const ROUNDING_PEAK: f64 = 4.5;
+/// Rounding alone spoils the adjointness, so at looser accuracies it stays at that of this one.
+const ADJOINT_EPSILON: f64 = 1.6e-4;
 /// Cells by which w may move a sample within its slab, for each of up to 32 nodes.
 const SLAB_REACH_PER_NODE: f64 = 0.04;
 /// The least cells by which w may move a sample within its leaf tile. More make fewer tiles.
@@ -233,7 +235,8 @@ fn search(
             let (u, v) = rayon::join(|| solve(0, cells, box_cells), || solve(1, cells, box_cells));
             let excess = u.error.max(v.error) / (FIT_SHARE * epsilon);
             if excess <= 1.0
-                && (u.corner_rounding * v.corner_rounding).sqrt() <= ROUNDING_PEAK * epsilon
+                && (u.corner_rounding * v.corner_rounding).sqrt()
+                    <= ROUNDING_PEAK * epsilon.min(ADJOINT_EPSILON)
             {
                 return Some((cells, box_cells, [u, v]));
             } else if excess <= 1.0 {

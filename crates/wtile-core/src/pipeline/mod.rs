@@ -1,8 +1,10 @@
 //! The one pipeline, for every backend and both directions.
 
 mod image;
+mod requests;
 mod resident;
 mod run;
+mod streams;
 
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ pub use image::{Image, ImageMut};
 use ndarray::{ArrayView3, ArrayViewMut3};
 use rayon::prelude::*;
 pub use resident::Resident;
-pub use run::{Imaging, Predicting};
+pub use streams::{Imaging, Predicting};
 
 use crate::aterm::ATermSettings;
 use crate::backend::{Backend, Direction};
@@ -113,7 +115,7 @@ impl Pipeline {
     ) -> Result<Predicting<'_>> {
         let mut run = self.begin(Direction::Predict, workload)?;
         run.load_model(model.into())?;
-        Ok(Predicting(run))
+        Ok(Predicting(run, Default::default()))
     }
 
     /// Images all the rows at once into `image`, which is `[plane, y, x]`.

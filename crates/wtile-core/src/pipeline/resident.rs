@@ -8,12 +8,11 @@ use rayon::prelude::*;
 use super::Pipeline;
 use super::image::{Image, ImageMut};
 use super::run::{Run, Samples};
-use crate::backend::{Backend, Direction, Pieces, Sink, Use};
+use crate::backend::{Backend, Direction, Use};
 use crate::error::check_shape;
 use crate::memory::{Bytes, Capacity, Footprint, MemoryKind, Workload};
 use crate::plan::Chunk;
 use crate::report::{Report, SampleCounts, Stage};
-use crate::samples::unpack;
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
@@ -300,29 +299,16 @@ fn collect(
     (slot, kept): (usize, &mut Kept),
     outputs: &mut [ArrayViewMut3<Complex32>],
 ) -> Result<()> {
+    if let Some(output) = outputs.get_mut(kept.call) {
+        return run.collect((slot, 0), &kept.chunk, output.view_mut());
+    }
+    let Home::Host { predicted, .. } = &mut kept.home else {
+        return Ok(());
+    };
     run.timed(Stage::Transfer, |run| {
         let Pipeline {
-            layout,
-            backend,
-            options,
-            ..
+            layout, backend, ..
         } = &mut *run.pipeline;
-        let counts = &mut run.report.samples;
-        if let Some(output) = outputs.get_mut(kept.call) {
-            let read =
-                |pieces: Pieces, sink: Sink<Complex32>| backend.read_samples(slot, pieces, sink);
-            return unpack(
-                &layout.mixing,
-                options.level,
-                output.view_mut(),
-                &kept.chunk,
-                read,
-                counts,
-            );
-        }
-        let Home::Host { predicted, .. } = &mut kept.home else {
-            return Ok(());
-        };
         let pieces = kept.chunk.pieces(layout.mixing.lanes()).0;
         predicted.resize(pieces.total, Complex32::ZERO);
         let parts: Vec<_> = predicted

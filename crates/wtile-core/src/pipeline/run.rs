@@ -6,71 +6,25 @@ use std::time::Instant;
 use ndarray::{ArrayBase, ArrayViewMut3, Ix3, ViewRepr};
 use rayon::prelude::*;
 
-use super::image::ImageMut;
+use super::requests::Requests;
 use super::resident::{Packed, Store};
 use super::{Farthest, Pipeline};
 use crate::backend::{Backend, Direction, Pieces, Sink, Source};
 use crate::layout::TileLevel;
 use crate::memory::Capacity;
-use crate::plan::{Batch, Chunk, Input, RowOrder, SORTED_CHUNKS, bands};
+use crate::plan::{Batch, Chunk, Input, RowOrder, SORTED_CHUNKS, Wedge, bands};
 use crate::report::{Progress, Report, SampleCounts, Stage};
 use crate::samples::{pack, unpack};
 use crate::tiles::{Stages, TileTree};
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
-/// A prediction cannot wait for later calls. So that planning, kernels and copies still overlap, a
-/// call is cut into this many chunks, if each then has this many samples.
-const OVERLAPPED_CHUNKS: usize = 3;
-const OVERLAPPED_SAMPLES: usize = 2 << 20;
-
-/// An image in the making.
-pub struct Imaging<'a>(pub(super) Run<'a>);
-
-impl Imaging<'_> {
-    /// Adds rows to the image.
-    pub fn add(&mut self, coordinates: &Coordinates, visibilities: &Visibilities) -> Result<()> {
-        let shape = visibilities.data.shape();
-        let farthest = self
-            .0
-            .pipeline
-            .survey(coordinates, shape, Some(visibilities))?;
-        self.0
-            .process(coordinates, farthest, Samples::In(visibilities))
-    }
-
-    /// Writes the image.
-    pub fn finish(mut self, image: ImageMut) -> Result<Report> {
-        image.check(&self.0.pipeline.layout)?;
-        self.0.store_image(image)?;
-        self.0.finish()
-    }
-}
-
-/// A model that is ready to be predicted from.
-pub struct Predicting<'a>(pub(super) Run<'a>);
-
-impl Predicting<'_> {
-    /// Predicts rows into `output`, which is `[row, channel, correlation]`.
-    pub fn predict(
-        &mut self,
-        coordinates: &Coordinates,
-        output: ArrayViewMut3<Complex32>,
-    ) -> Result<()> {
-        let farthest = self.0.pipeline.survey(coordinates, output.shape(), None)?;
-        self.0.process(coordinates, farthest, Samples::Out(output))
-    }
-
-    /// Ends the run.
-    pub fn finish(self) -> Result<Report> {
-        self.0.finish()
-    }
-}
-
 /// The caller's samples in one call.
 pub(super) enum Samples<'a> {
     In(&'a Visibilities<'a>),
     Out(ArrayBase<ViewRepr<&'a mut Complex32>, Ix3, Complex32>),
+    /// Asked for now, and written to an array of this shape later.
+    Later([usize; 3], &'a mut Requests),
     /// Packed and planned for later runs, and not gridded now.
     Keep(&'a Visibilities<'a>, &'a mut Store),
 }
@@ -84,9 +38,10 @@ pub(super) struct Run<'a> {
     tree: TileTree,
     /// Rows that are packed in the next slot, and not yet planned.
     waiting: Option<Chunk>,
+    spare_wedges: Vec<Wedge>,
     /// The chunks that have taken a slot.
     loaded: usize,
-    /// Set while a call is under way, so that it stays set if the call fails.
+    /// Set once a call has failed part-way.
     interrupted: bool,
 }
 
@@ -105,6 +60,7 @@ impl<'a> Run<'a> {
             capacity,
             tree: TileTree::new(direction, &capacity),
             waiting: None,
+            spare_wedges: Vec::new(),
             loaded: 0,
             interrupted: false,
         }
@@ -137,10 +93,23 @@ impl<'a> Run<'a> {
         farthest: Farthest,
         mut samples: Samples,
     ) -> Result<()> {
-        self.check_in()?;
         self.pipeline
             .check_reach(farthest, self.capacity.window_pixels)?;
-        self.interrupted = true;
+        if let Samples::Later(shape, requests) = &mut samples {
+            requests.begin(*shape, self.next_slot());
+        }
+        self.guarded(|run| run.each_chunk(coordinates, samples))
+    }
+
+    /// Does work after whose failure the run's results would be incomplete.
+    pub fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.check_in()?;
+        let outcome = work(self);
+        self.interrupted = outcome.is_err();
+        outcome
+    }
+
+    fn each_chunk(&mut self, coordinates: &Coordinates, mut samples: Samples) -> Result<()> {
         self.progress.samples_given += (coordinates.rows() * coordinates.channels()) as u64;
         let (layout, aterms) = (
             self.pipeline.layout.clone(),
@@ -159,15 +128,7 @@ impl<'a> Run<'a> {
             let rows = start..coordinates.rows().min(start + stretch);
             let order = self.timed(Stage::Planning, |_| RowOrder::new(input, rows, gather_rows));
             for band in &bands {
-                let fewest = match samples {
-                    Samples::Out(_) if self.slots() > 1 => (order.len() * band.channels.len()
-                        / OVERLAPPED_SAMPLES)
-                        .clamp(1, OVERLAPPED_CHUNKS),
-                    _ => 1,
-                };
-                let chunks = self.timed(Stage::Planning, |run| {
-                    order.chunks(band, &run.capacity, fewest)
-                });
+                let chunks = self.timed(Stage::Planning, |run| order.chunks(band, &run.capacity));
                 for (positions, run_bound) in chunks {
                     let mut chunk = self.pipeline.spare_chunks.pop().unwrap_or_default();
                     self.timed(Stage::Planning, |_| {
@@ -176,8 +137,11 @@ impl<'a> Run<'a> {
                         chunk.run_bound = run_bound;
                     });
                     self.timed(Stage::ATerms, |_| chunk.evaluate_aterms(&input))?;
-                    self.progress.samples_done += chunk.samples() as u64;
+                    if !matches!(samples, Samples::Later(..)) {
+                        self.progress.samples_done += chunk.samples() as u64;
+                    }
                     match &mut samples {
+                        Samples::Later(_, requests) => requests.add(chunk, &layout, &self.capacity),
                         Samples::In(visibilities) => self.gather(chunk, visibilities)?,
                         Samples::Keep(visibilities, store) => {
                             self.keep(&input, chunk, visibilities, store)?
@@ -191,9 +155,7 @@ impl<'a> Run<'a> {
                 }
             }
         }
-        self.retire(&mut in_flight, 0, &mut samples)?;
-        self.interrupted = false;
-        Ok(())
+        self.retire(&mut in_flight, 0, &mut samples)
     }
 
     fn plan(&mut self, chunk: &mut Chunk) {
@@ -213,6 +175,15 @@ impl<'a> Run<'a> {
         self.plan(chunk);
         let slot = self.load_chunk(chunk)?;
         self.run_batches(slot, chunk).map(|()| slot)
+    }
+
+    /// As `enqueue`, for a chunk that is not needed afterwards. Fresh pages for its lists would cost more than planning does, so
+    /// they are handed on.
+    pub fn enqueue_spent(&mut self, chunk: &mut Chunk) -> Result<()> {
+        chunk.wedges = std::mem::take(&mut self.spare_wedges);
+        self.enqueue(chunk)?;
+        self.spare_wedges = std::mem::take(&mut chunk.wedges);
+        Ok(())
     }
 
     /// Packs rows to image, after any that are waiting. They wait in turn while their chunk has room,
@@ -364,33 +335,35 @@ impl<'a> Run<'a> {
         keep: usize,
         samples: &mut Samples,
     ) -> Result<()> {
+        for (slot, chunk) in in_flight.drain(..in_flight.len().saturating_sub(keep)) {
+            if let Samples::Out(output) = samples {
+                self.collect((slot, 0), &chunk, output.view_mut())?;
+            }
+            self.pipeline.spare_chunks.push(chunk);
+        }
+        Ok(())
+    }
+
+    /// Writes a chunk's predicted samples, which begin at value `first` of a slot, to their rows.
+    pub fn collect(
+        &mut self,
+        (slot, first): (usize, usize),
+        chunk: &Chunk,
+        output: ArrayViewMut3<Complex32>,
+    ) -> Result<()> {
         let Pipeline {
             layout,
             backend,
             options,
-            spare_chunks,
             ..
         } = &mut *self.pipeline;
-        for (slot, chunk) in in_flight.drain(..in_flight.len().saturating_sub(keep)) {
-            if let Samples::Out(output) = samples {
-                let read = |pieces: Pieces, sink: Sink<Complex32>| {
-                    backend.read_samples(slot, pieces, sink)
-                };
-                let counts = &mut self.report.samples;
-                self.report.timings.time(Stage::Transfer, || {
-                    unpack(
-                        &layout.mixing,
-                        options.level,
-                        output.view_mut(),
-                        &chunk,
-                        read,
-                        counts,
-                    )
-                })?;
-            }
-            spare_chunks.push(chunk);
-        }
-        Ok(())
+        let read = |pieces: Pieces, sink: Sink<Complex32>| {
+            backend.read_samples(slot, Pieces { first, ..pieces }, sink)
+        };
+        let counts = &mut self.report.samples;
+        self.report.timings.time(Stage::Transfer, || {
+            unpack(&layout.mixing, options.level, output, chunk, read, counts)
+        })
     }
 
     /// Adds every row and every tile to the grid.

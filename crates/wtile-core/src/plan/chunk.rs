@@ -123,20 +123,21 @@ impl Chunk {
     /// The pieces that its samples are moved in, and the rows in each.
     pub(crate) fn pieces(&self, lanes: usize) -> (Pieces, usize) {
         let row_length = lanes * self.band.channels.len();
-        let most = PIECE_BYTES / (row_length * size_of::<Complex32>());
-        // Each thread gets the same number of pieces, of a small chunk too.
-        let count = self
-            .rows
-            .len()
-            .div_ceil(most)
-            .next_multiple_of(rayon::current_num_threads());
-        let rows = self.rows.len().div_ceil(count).max(most.div_ceil(8));
+        let rows = PIECE_BYTES / (row_length * size_of::<Complex32>());
         let pieces = Pieces {
             first: 0,
             total: self.rows.len() * row_length,
             length: rows * row_length,
         };
         (pieces, rows)
+    }
+
+    /// A chunk with no rows yet.
+    pub(crate) fn of_band(band: &Band) -> Self {
+        Self {
+            band: band.clone(),
+            ..Self::default()
+        }
     }
 
     /// Whether `later` can be appended to it.
@@ -149,7 +150,7 @@ impl Chunk {
                 <= capacity.chunk_aterms * layout.aterm_values()
     }
 
-    /// Takes on the rows of `later`, whose samples follow its own. Both are packed and not yet planned.
+    /// Takes on the rows of `later`, whose samples follow its own. Neither is planned yet.
     pub(crate) fn append(&mut self, later: &Self, layout: &Layout) {
         let earlier_terms = (self.aterms.len() / layout.aterm_values().max(1)) as u16;
         let renumbered = |tag: &RowTag| RowTag {

@@ -93,10 +93,6 @@ impl<'a> RowOrder<'a> {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.rows.len()
-    }
-
     #[inline]
     fn row(&self, position: usize) -> usize {
         let offset = |rank: &u64| (rank & ((1 << Self::OFFSET_BITS) - 1)) as usize;
@@ -112,18 +108,10 @@ impl<'a> RowOrder<'a> {
         }
     }
 
-    /// The positions of each chunk, and an upper bound on its runs. There are at least `fewest`.
-    pub fn chunks(
-        &self,
-        band: &Band,
-        capacity: &Capacity,
-        fewest: usize,
-    ) -> Vec<(Range<usize>, usize)> {
+    /// The positions of each chunk, and an upper bound on its runs.
+    pub fn chunks(&self, band: &Band, capacity: &Capacity) -> Vec<(Range<usize>, usize)> {
         let (channels, count) = (band.channels.len(), self.rows.len());
-        let most_rows = capacity
-            .chunk_rows
-            .min(capacity.chunk_samples / channels)
-            .min(count.div_ceil(fewest));
+        let most_rows = capacity.chunk_rows.min(capacity.chunk_samples / channels);
         let most_per_row = channels * copies(self.input.layout);
         let block = (capacity.chunk_runs / most_per_row)
             .min(most_rows)
