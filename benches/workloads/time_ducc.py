@@ -3,7 +3,7 @@
 Prints the median seconds to image and to predict, and the peak bytes that imaging added.
 """
 
-import resource
+import re
 import statistics
 import sys
 import time
@@ -15,7 +15,8 @@ import numpy as np
 
 
 def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # getrusage would count the peak of the parent, which a child inherits.
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def median_seconds(work: Callable[[], object], runs: int) -> float:

@@ -13,7 +13,7 @@ const AMPLE_POOL_BYTES: usize = 4 << 30;
 /// The share of the grid's size that is enough where rows come sorted by direction in one call.
 const SWEEP_POOL_SHARE: usize = 4;
 /// The least there, for leaves and for branches: about one ray of the uv plane with all its w.
-const SWEEP_POOL_BYTES: [usize; 2] = [32 << 20, 96 << 20];
+const SWEEP_POOL_BYTES: [usize; 2] = [32 << 20, 72 << 20];
 /// With no word on the largest w, windows of this many pixels are provided, memory allowing.
 const AMPLE_WINDOW_PIXELS: usize = 8192 * 8192;
 /// The most values of A-terms that a chunk holds, unless one time slot alone needs more.

@@ -104,7 +104,7 @@ impl Backend for CpuBackend {
         Preferences {
             subgrids: SUBGRID_COSTS,
             slots: 1,
-            chunk_samples: CHUNK_SAMPLES_PER_THREAD * threads.max(4),
+            chunk_samples: CHUNK_SAMPLES_PER_THREAD * threads,
             batch_items: 1 << 17,
             window_pixels: WINDOW_PIXELS_PER_THREAD * threads,
             gather_rows: true,

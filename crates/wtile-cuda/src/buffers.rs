@@ -195,17 +195,3 @@ impl<A: Allocator> Buffers<A> {
         })
     }
 }
-
-impl<T: Pod> DeviceBuffer<T> {
-    /// `values`, and the address that they go to, for [`crate::staging::Staging::upload_slices`].
-    pub(crate) fn receiving<'a>(
-        &self,
-        first: usize,
-        values: &'a [T],
-    ) -> (crate::memory::DevicePointer<u8>, &'a [u8]) {
-        (
-            self.span(first, values.len()).cast(),
-            bytemuck::cast_slice(values),
-        )
-    }
-}

@@ -76,27 +76,21 @@ impl Engine {
             .upload
             .wait(&self.slot_done[slot])
             .in_stage("uploading a chunk")?;
-        let mut slices = vec![
-            buffers.rows.receiving(0, &chunk.rows),
-            buffers.frequencies.receiving(0, chunk.frequencies()),
-            buffers.aterms.receiving(0, &chunk.aterms),
-        ];
-        let wedges = chunk.wedges.iter();
-        slices.extend(
-            wedges
-                .clone()
-                .map(|wedge| buffers.runs.receiving(wedge.start.runs, &wedge.runs)),
-        );
-        slices.extend(
-            wedges
-                .clone()
-                .map(|wedge| buffers.items.receiving(wedge.start.items, &wedge.items)),
-        );
-        slices.extend(wedges.map(|wedge| {
+        let wedges = || chunk.wedges.iter();
+        let slices = [
+            buffers.rows.receiving(&chunk.rows),
+            buffers.frequencies.receiving(chunk.frequencies()),
+            buffers.aterms.receiving(&chunk.aterms),
+            buffers
+                .runs
+                .receiving_all(wedges().map(|wedge| &wedge.runs[..])),
+            buffers
+                .items
+                .receiving_all(wedges().map(|wedge| &wedge.items[..])),
             buffers
                 .subgrids
-                .receiving(wedge.start.subgrids, &wedge.subgrids)
-        }));
+                .receiving_all(wedges().map(|wedge| &wedge.subgrids[..])),
+        ];
         self.bulk.upload_slices(&streams.upload, &slices)?;
         order(&streams.upload, &streams.compute)?;
         self.slot_done[slot]
@@ -128,7 +122,7 @@ impl Engine {
     ) -> Result<()> {
         self.plans.upload_slices(
             &self.streams.compute,
-            &[self.buffers.batch_leaves.receiving(0, &batch.leaves)],
+            &[self.buffers.batch_leaves.receiving(&batch.leaves)],
         )?;
         let launch = Launch {
             direction,

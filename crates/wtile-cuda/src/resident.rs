@@ -66,8 +66,8 @@ impl Engine {
         self.bulk.upload_slices(
             upload,
             &[
-                kept.other_samples.receiving(0, data),
-                kept.weights.receiving(0, weights),
+                kept.other_samples.receiving(data),
+                kept.weights.receiving(weights),
             ],
         )?;
         self.slot_done

@@ -16,13 +16,35 @@ use wtile_core::backend::{Pieces, Sink, Source};
 
 use crate::Device;
 use crate::device::InStage;
-use crate::memory::DevicePointer;
+use crate::memory::{DeviceBuffer, DevicePointer};
 
 /// Smaller copies cost more in calls than in bytes.
 const MIN_COPY_BYTES: usize = 256 << 10;
 
 /// An address on the device, and the number of values there.
 type Span<T> = (DevicePointer<T>, usize);
+
+/// Slices that go one after another to the start of a device buffer.
+pub(crate) struct Upload<'a> {
+    target: DevicePointer<u8>,
+    parts: Vec<&'a [u8]>,
+}
+
+impl<T: Pod> DeviceBuffer<T> {
+    pub(crate) fn receiving<'a>(&self, values: &'a [T]) -> Upload<'a> {
+        self.receiving_all([values].into_iter())
+    }
+
+    pub(crate) fn receiving_all<'a>(
+        &self,
+        parts: impl Iterator<Item = &'a [T]> + Clone,
+    ) -> Upload<'a> {
+        Upload {
+            target: self.span(0, parts.clone().map(<[T]>::len).sum()).cast(),
+            parts: parts.map(bytemuck::cast_slice).collect(),
+        }
+    }
+}
 
 struct Buffer {
     address: usize,
@@ -148,30 +170,31 @@ impl Staging {
         })
     }
 
-    /// Enqueues the upload of each slice to its address.
-    pub fn upload_slices(
-        &self,
-        stream: &CudaStream,
-        slices: &[(DevicePointer<u8>, &[u8])],
-    ) -> Result<()> {
-        // Each copy is a call to the driver, so slices that follow on from each other share one.
-        let total: usize = slices.iter().map(|slice| slice.1.len()).sum();
+    /// Enqueues the upload of each list of slices to its buffer.
+    pub fn upload_slices(&self, stream: &CudaStream, uploads: &[Upload]) -> Result<()> {
+        let total: usize = uploads
+            .iter()
+            .flat_map(|upload| &upload.parts)
+            .map(|part| part.len())
+            .sum();
         let most = (total / rayon::current_num_threads())
             .max(MIN_COPY_BYTES)
             .min(self.buffer_bytes);
+        // Each copy is a call to the driver, so short slices share one. None may span two buffers.
         let mut copies: Vec<(Span<u8>, Vec<&[u8]>)> = Vec::new();
-        for &(mut target, mut bytes) in slices {
-            while !bytes.is_empty() {
-                if copies.last().is_none_or(|&((start, length), _)| {
-                    length == most || start.add(length).0 != target.0
-                }) {
-                    copies.push(((target, 0), Vec::new()));
+        for upload in uploads {
+            let mut done = 0;
+            for mut bytes in upload.parts.iter().copied() {
+                while !bytes.is_empty() {
+                    if done % most == 0 {
+                        copies.push(((upload.target.add(done), 0), Vec::new()));
+                    }
+                    let ((_, length), parts) = copies.last_mut().expect("pushed above");
+                    let (part, rest) = bytes.split_at(bytes.len().min(most - *length));
+                    *length += part.len();
+                    parts.push(part);
+                    (done, bytes) = (done + part.len(), rest);
                 }
-                let ((_, length), parts) = copies.last_mut().expect("pushed above");
-                let (part, rest) = bytes.split_at(bytes.len().min(most - *length));
-                *length += part.len();
-                parts.push(part);
-                (target, bytes) = (target.add(part.len()), rest);
             }
         }
         let copies = copies

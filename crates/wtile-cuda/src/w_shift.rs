@@ -23,7 +23,7 @@ impl Engine {
         for slots in slots.chunks(MAX_SHIFT_MEMBERS) {
             self.plans.upload_slices(
                 &self.streams.compute,
-                &[self.buffers.tile_slots.receiving(0, slots)],
+                &[self.buffers.tile_slots.receiving(slots)],
             )?;
             let arguments = ClearArguments {
                 slots: self.buffers.tile_slots.pointer(),
@@ -53,8 +53,8 @@ impl Engine {
         host_grid: Option<&dyn HostGrid>,
     ) -> Result<()> {
         let plan = [
-            self.buffers.members.receiving(0, &batch.members),
-            self.buffers.columns.receiving(0, &batch.columns),
+            self.buffers.members.receiving(&batch.members),
+            self.buffers.columns.receiving(&batch.columns),
         ];
         self.plans.upload_slices(&self.streams.compute, &plan)?;
         let host_grid = host_grid.filter(|_| batch.level == TileLevel::Branch);

@@ -58,7 +58,9 @@ pub struct Pipeline {
     /// What the backend has allocated for.
     reserved: Option<Capacity>,
     planner: Planner,
+    /// Kept because fresh pages cost more than planning does. Those that requests share are larger.
     spare_chunks: Vec<Chunk>,
+    spare_shared_chunks: Vec<Chunk>,
 }
 
 /// For u, v and w: the farthest coordinate in wavelengths, and its row.
@@ -74,6 +76,7 @@ impl Pipeline {
             reserved: None,
             planner: Planner::default(),
             spare_chunks: Vec::new(),
+            spare_shared_chunks: Vec::new(),
         }
     }
 

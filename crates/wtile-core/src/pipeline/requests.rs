@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 
 use ndarray::ArrayViewMut3;
 
+use super::Pipeline;
 use super::run::Run;
 use crate::error::check_shape;
-use crate::layout::Layout;
 use crate::memory::Capacity;
 use crate::plan::Chunk;
 use crate::{Complex32, Error, Result};
@@ -44,13 +44,16 @@ impl Requests {
     }
 
     /// Adds rows to the latest request.
-    pub fn add(&mut self, chunk: Chunk, layout: &Layout, capacity: &Capacity) {
+    pub fn add(&mut self, chunk: Chunk, pipeline: &mut Pipeline, capacity: &Capacity) {
+        let layout = &pipeline.layout;
         if !self
             .waiting
             .back()
             .is_some_and(|last| last.has_room_for(&chunk, layout, capacity))
         {
-            self.waiting.push_back(Chunk::of_band(&chunk.band));
+            let mut shared = pipeline.spare_shared_chunks.pop().unwrap_or_default();
+            shared.empty_for(&chunk.band);
+            self.waiting.push_back(shared);
         }
         let shared = self.started + self.waiting.len() - 1;
         let last = self.waiting.back_mut().expect("pushed above");
@@ -86,12 +89,14 @@ impl Requests {
                         .waiting
                         .pop_front()
                         .expect("every part has a shared chunk");
-                    run.enqueue_spent(&mut chunk)?;
+                    run.enqueue(&mut chunk)?;
+                    run.pipeline.spare_shared_chunks.push(chunk);
                     self.started += 1;
                 }
                 let slot = (self.first_slot + part.shared) % run.slots();
                 run.collect((slot, part.first), &part.chunk, output.view_mut())?;
                 run.progress.samples_done += part.chunk.samples() as u64;
+                run.pipeline.spare_chunks.push(part.chunk);
                 run.tell_progress()?;
             }
             Ok(())

@@ -12,7 +12,7 @@ use super::{Farthest, Pipeline};
 use crate::backend::{Backend, Direction, Pieces, Sink, Source};
 use crate::layout::TileLevel;
 use crate::memory::Capacity;
-use crate::plan::{Batch, Chunk, Input, RowOrder, SORTED_CHUNKS, Wedge, bands};
+use crate::plan::{Batch, Chunk, Input, RowOrder, SORTED_CHUNKS, bands};
 use crate::report::{Progress, Report, SampleCounts, Stage};
 use crate::samples::{pack, unpack};
 use crate::tiles::{Stages, TileTree};
@@ -38,7 +38,6 @@ pub(super) struct Run<'a> {
     tree: TileTree,
     /// Rows that are packed in the next slot, and not yet planned.
     waiting: Option<Chunk>,
-    spare_wedges: Vec<Wedge>,
     /// The chunks that have taken a slot.
     loaded: usize,
     /// Set once a call has failed part-way.
@@ -60,7 +59,7 @@ impl<'a> Run<'a> {
             capacity,
             tree: TileTree::new(direction, &capacity),
             waiting: None,
-            spare_wedges: Vec::new(),
+
             loaded: 0,
             interrupted: false,
         }
@@ -141,7 +140,9 @@ impl<'a> Run<'a> {
                         self.progress.samples_done += chunk.samples() as u64;
                     }
                     match &mut samples {
-                        Samples::Later(_, requests) => requests.add(chunk, &layout, &self.capacity),
+                        Samples::Later(_, requests) => {
+                            requests.add(chunk, self.pipeline, &self.capacity)
+                        }
                         Samples::In(visibilities) => self.gather(chunk, visibilities)?,
                         Samples::Keep(visibilities, store) => {
                             self.keep(&input, chunk, visibilities, store)?
@@ -171,19 +172,10 @@ impl<'a> Run<'a> {
     }
 
     /// Plans a chunk and hands it to the backend. Returns its slot.
-    fn enqueue(&mut self, chunk: &mut Chunk) -> Result<usize> {
+    pub fn enqueue(&mut self, chunk: &mut Chunk) -> Result<usize> {
         self.plan(chunk);
         let slot = self.load_chunk(chunk)?;
         self.run_batches(slot, chunk).map(|()| slot)
-    }
-
-    /// As `enqueue`, for a chunk that is not needed afterwards. Fresh pages for its lists would cost more than planning does, so
-    /// they are handed on.
-    pub fn enqueue_spent(&mut self, chunk: &mut Chunk) -> Result<()> {
-        chunk.wedges = std::mem::take(&mut self.spare_wedges);
-        self.enqueue(chunk)?;
-        self.spare_wedges = std::mem::take(&mut chunk.wedges);
-        Ok(())
     }
 
     /// Packs rows to image, after any that are waiting. They wait in turn while their chunk has room,

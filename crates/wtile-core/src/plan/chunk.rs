@@ -132,12 +132,13 @@ impl Chunk {
         (pieces, rows)
     }
 
-    /// A chunk with no rows yet.
-    pub(crate) fn of_band(band: &Band) -> Self {
-        Self {
-            band: band.clone(),
-            ..Self::default()
-        }
+    /// Drops its rows, so that those of `band` can be appended.
+    pub(crate) fn empty_for(&mut self, band: &Band) {
+        self.band.clone_from(band);
+        self.rows.clear();
+        self.tags.clear();
+        self.aterms.clear();
+        self.run_bound = 0;
     }
 
     /// Whether `later` can be appended to it.
