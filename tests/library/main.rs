@@ -37,6 +37,6 @@ mod gains;
 mod lifecycle;
 mod memory;
 mod numerical;
-mod resident;
 mod polarization;
+mod resident;
 mod screens;
