@@ -5,8 +5,8 @@
 #   benchmark.sh wsclean LAYOUT          the CPU backend against WSClean (5 GB of disk)
 #   benchmark.sh read LAYOUT [BACKEND]   imaging against one read of the columns (23 GB)
 #   benchmark.sh memory LAYOUT           peak memory with ten times the rows (7 GB; needs GNU time)
-#   benchmark.sh ranks LAYOUT            two single-threaded ranks against one (5 GB; needs MPI)
-#   benchmark.sh rates LAYOUT            the stages besides gridding, on one thread (3 GB)
+#   benchmark.sh ranks LAYOUT            two single-threaded ranks against one (13 GB; needs MPI)
+#   benchmark.sh rate LAYOUT             one read of a set of 160 channels (5 GB)
 set -euo pipefail
 export LC_ALL=C
 here=$(cd "$(dirname "$0")" && pwd)
@@ -73,25 +73,22 @@ ranks)
   # On this machine alone, with each rank and its reader held to one core.
   mpirun=(mpirun --allow-run-as-root --bind-to hwthread --use-hwthread-cpus --mca pml ob1
     --mca btl self,vader --mca plm isolated --mca oob_tcp_if_include lo)
-  simulate a.ms 225 8 64
-  simulate b.ms 225 16 64
+  simulate a.ms 450 8 64
+  simulate b.ms 450 4 64
   export RAYON_NUM_THREADS=1
+  sync
   image=(image --size 2048 2048 --scale 2.2asec --weight briggs 0 --make-psf --backend cpu --name sky)
-  for ranks in 1 2; do
-    timed "image, $ranks ranks" "${mpirun[@]}" -n $ranks "$here/wtile" "${image[@]}" a.ms b.ms
+  for ranks in 1 2 1 2 1 2; do
+    runs=1 timed "image, $ranks ranks" "${mpirun[@]}" -n $ranks "$here/wtile" "${image[@]}" a.ms b.ms
   done
   cp sky-dirty.fits sky-model.fits
-  for ranks in 1 2; do
-    timed "predict, $ranks ranks" "${mpirun[@]}" -n $ranks "$here/wtile" predict --backend cpu --name sky a.ms b.ms
+  for ranks in 1 2 1 2 1 2; do
+    runs=1 timed "predict, $ranks ranks" "${mpirun[@]}" -n $ranks "$here/wtile" predict --backend cpu --name sky a.ms b.ms
   done
   ;;
-rates)
+rate)
   simulate a.ms 180 8 160
   timed "one read of the columns" "$here/read_columns" a.ms
-  for size in 512 8192; do
-    RAYON_NUM_THREADS=1 "$here/wtile" image --size $size $size --scale 1.1asec --weight briggs 0 \
-      --backend cpu a.ms
-  done
   ;;
 *) usage ;;
 esac
