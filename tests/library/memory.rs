@@ -15,6 +15,7 @@ use crate::case::{Case, data_difference, field, image_difference};
 on_every_backend!(
     any_budget_gives_the_same_result_or_a_refusal,
     chunks_give_the_same_result,
+    each_w_plane_is_transformed_once,
     requests_come_back_in_order,
     a_run_can_be_cancelled,
     a_huge_image_is_refused
@@ -28,6 +29,38 @@ fn with_budget(case: &Case, kind: MemoryKind, bytes: u64) -> Plan {
         &mut settings.device_memory
     }) = Some(bytes);
     Plan::new(case.geometry, &settings).unwrap()
+}
+
+/// The least budget that the case's rows can be gridded in.
+pub fn least_bytes(case: &Case, kind: MemoryKind) -> u64 {
+    match with_budget(case, kind, 0).dry_run(&Workload::of(&case.coordinates(), None).unwrap()) {
+        Err(Error::OutOfMemory { needed, .. }) => needed.0,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// Enough rows that the leaves outgrow the small pools of a sweep over the uv plane.
+fn each_w_plane_is_transformed_once(backend: Backend) {
+    let case = Case::random(backend, field(400, 70.0), 3000, 1, 0.06);
+    let (mut plan, mut data) = (case.plan(), case.random_data());
+    let imaged = case
+        .image_with(&mut plan, &Visibilities::new(data.view()))
+        .1;
+    let predicted = plan
+        .predict(
+            &case.coordinates(),
+            case.random_model().view(),
+            data.view_mut(),
+        )
+        .unwrap();
+    // About 47 planes of 600² cells, each with at most two transforms.
+    for report in [imaged, predicted] {
+        assert!(
+            report.work.tile_pixels[1] <= 2 * 50 * 600 * 600,
+            "{:?}",
+            report.work
+        );
+    }
 }
 
 fn any_budget_gives_the_same_result_or_a_refusal(backend: Backend) {

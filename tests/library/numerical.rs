@@ -426,4 +426,19 @@ fn sums_beyond_single_precision(backend: Backend) {
         error.to_string().contains("NaN or infinite in row 5"),
         "{error}"
     );
+
+    let mut stokes = case.clone();
+    stokes.settings.correlations = wtile::Correlation::LINEAR.to_vec();
+    stokes.settings.polarizations = wtile::Polarization::IQUV.to_vec();
+    for plane in 0..4 {
+        let mut model = stokes.empty_image();
+        model.slice_mut(s![plane, .., ..]).fill(1e37);
+        let outcome = wtile::predict(
+            stokes.geometry,
+            &stokes.settings,
+            &stokes.coordinates(),
+            model.view(),
+        );
+        assert!(matches!(outcome, Err(Error::Overflow)));
+    }
 }

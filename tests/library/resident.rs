@@ -4,14 +4,17 @@ use ndarray::{Array3, ArrayViewMut3, s};
 use num_complex::Complex32;
 use wtile::aterm::{ATermQuery, ATermSettings, ATerms, JonesKind};
 use wtile::{
-    Backend, BoxError, Correlation, Error, Polarization, Resident, Visibilities, Workload,
+    Backend, BoxError, Correlation, Error, MemoryKind, Polarization, Resident, Visibilities,
+    Workload,
 };
 
 use crate::case::{Case, data_difference, field, image_difference};
+use crate::memory::least_bytes;
 
 on_every_backend!(
     every_call_agrees_with_the_plan,
-    data_beyond_the_host_budget_are_refused
+    data_beyond_the_host_budget_are_refused,
+    the_buffers_leave_room_for_the_data
 );
 
 struct Tilted;
@@ -122,13 +125,31 @@ fn every_call_agrees_with_the_plan(backend: Backend) {
     }
 }
 
+fn the_buffers_leave_room_for_the_data(backend: Backend) {
+    let mut case = Case::random(backend, field(1024, 5.0), 20_000, 64, 0.01);
+    case.settings.host_memory = Some(400 << 20);
+    let (mut resident, data) = (
+        case.plan().into_resident(&Workload::default()).unwrap(),
+        case.random_data(),
+    );
+    // Together these take over a third of the budget on the CPU.
+    for _ in 0..4 {
+        resident
+            .add(&case.coordinates(), &Visibilities::new(data.view()))
+            .unwrap();
+    }
+    let report = resident.image(case.empty_image().view_mut()).unwrap();
+    assert_eq!(report.samples[0].used, 4 * 20_000 * 64);
+    assert!(report.memory.host <= 400 << 20);
+}
+
 fn data_beyond_the_host_budget_are_refused(backend: Backend) {
     let mut case = Case::random(backend, field(64, 5.0), 20_000, 16, 0.2);
     let (workload, data) = (
         Workload::of(&case.coordinates(), None).unwrap(),
         case.random_data(),
     );
-    case.settings.host_memory = Some(case.plan().dry_run(&workload).unwrap().memory.host + 1000);
+    case.settings.host_memory = Some(least_bytes(&case, MemoryKind::Host) + 1000);
     let mut resident = case.plan().into_resident(&workload).unwrap();
     let outcome = resident.add(&case.coordinates(), &Visibilities::new(data.view()));
     assert!(matches!(outcome, Err(Error::OutOfMemory { .. })));
@@ -143,14 +164,9 @@ fn data_beyond_the_host_budget_are_refused(backend: Backend) {
 #[cfg(feature = "cuda")]
 fn cuda_streams_what_does_not_fit_its_budget() {
     let mut case = Case::random(Backend::Cuda, field(90, 12.0), 3000, 16, 0.4);
-    let needed = case
-        .plan()
-        .dry_run(&Workload::of(&case.coordinates(), None).unwrap())
-        .unwrap()
-        .memory
-        .device;
-    case.settings.device_memory = Some(needed + (100 << 10));
-    assert_eq!(compare(&case).share_on_device(), 70.0 / 3000.0);
+    case.settings.device_memory = Some(least_bytes(&case, MemoryKind::Device) + (600 << 10));
+    let share = compare(&case).share_on_device();
+    assert!(0.0 < share && share < 1.0, "{share}");
 }
 
 #[test]

@@ -14,6 +14,8 @@ const AMPLE_POOL_BYTES: usize = 4 << 30;
 const SWEEP_POOL_SHARE: usize = 4;
 /// The least there, for leaves and for branches: about one ray of the uv plane with all its w.
 const SWEEP_POOL_BYTES: [usize; 2] = [32 << 20, 72 << 20];
+/// The most bytes of a whole-sky image's w planes that are kept, for each of its own planes.
+const W_PLANE_POOL_BYTES: usize = 16 << 30;
 /// With no word on the largest w, windows of this many pixels are provided, memory allowing.
 const AMPLE_WINDOW_PIXELS: usize = 8192 * 8192;
 /// The most values of A-terms that a chunk holds, unless one time slot alone needs more.
@@ -205,14 +207,24 @@ impl Capacity {
 
         let value_bytes = size_of::<Complex32>();
         let grid_bytes = layout.grid_values() / layout.mixing.planes() * value_bytes;
-        let pool_bytes = match liked.gather_rows && workload.single_call && antennas == 0 {
-            true => SWEEP_POOL_BYTES.map(|least| least.max(grid_bytes / SWEEP_POOL_SHARE)),
-            false => {
-                [AMPLE_POOL_BYTES
-                    .min(64 * grid_bytes)
-                    .max(grid_bytes / 2)
-                    .max(64 << 20); 2]
-            }
+        let ample_bytes = AMPLE_POOL_BYTES
+            .min(64 * grid_bytes)
+            .max(grid_bytes / 2)
+            .max(64 << 20);
+        let pool_bytes = if layout.subgrid.w_kernel.is_used() {
+            // Every ray of the uv plane meets the same branches here, and each costs a whole FFT.
+            [
+                ample_bytes,
+                if workload.reach.is_some() {
+                    W_PLANE_POOL_BYTES
+                } else {
+                    ample_bytes
+                },
+            ]
+        } else if liked.gather_rows && workload.single_call && antennas == 0 {
+            SWEEP_POOL_BYTES.map(|least| least.max(grid_bytes / SWEEP_POOL_SHARE))
+        } else {
+            [ample_bytes; 2]
         };
         let tiles = [TileLevel::Leaf, TileLevel::Branch].map(|level| {
             let within = |reach| {

@@ -77,7 +77,7 @@ impl<T: Pod> DeviceBuffer<T> {
     /// Allocates `length` values, with unspecified contents.
     pub fn new(device: &Device, length: usize) -> Result<Self> {
         device.bind()?;
-        let bytes = (length * size_of::<T>()).max(1);
+        let bytes = length.saturating_mul(size_of::<T>()).max(1);
         // SAFETY: the context is bound, and `drop` frees the address once.
         match unsafe { result::malloc_sync(bytes) } {
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
@@ -115,7 +115,7 @@ impl<T: Pod> DeviceBuffer<T> {
     /// If they are not all inside it, which would be a fault in the sizing of buffers.
     pub(crate) fn span(&self, first: usize, count: usize) -> DevicePointer<T> {
         assert!(
-            first + count <= self.length,
+            first <= self.length && count <= self.length - first,
             "{first} + {count} values overrun a buffer of {}",
             self.length
         );

@@ -20,6 +20,8 @@ const RMS_SHARE: f32 = 0.5;
 /// A lone source may be wrong by ten times epsilon; one axis gets this many of them, which leaves
 /// the rest for rounding and the cross-term.
 const PEAK_SHARE: f32 = 2.5;
+/// About the terms that are held at once: enough for every thread.
+const PROBED_TERMS: usize = 256;
 /// A brightness in each plane, unlike enough that no product of terms cancels.
 const BRIGHTNESS: [f32; 4] = [1.0, 0.6, -0.45, 0.3];
 
@@ -38,10 +40,18 @@ pub fn layout_for(
         let mut excess = probe.excess(suspect)?;
         if excess <= 1.0 {
             let slots = aterms.times.len() * aterms.frequencies.len();
-            let others = (0..slots).into_par_iter().filter(|&slot| slot != suspect);
-            (excess, suspect) = others
-                .map(|slot| Ok((probe.excess(slot)?, slot)))
-                .try_reduce(|| (0.0, 0), |a, b| Ok(if b.0 > a.0 { b } else { a }))?;
+            let others: Vec<usize> = (0..slots).filter(|&slot| slot != suspect).collect();
+            // A slot holds all its antennas' terms, so only a few slots are probed at once.
+            for together in others.chunks(PROBED_TERMS.div_ceil(aterms.antennas)) {
+                let each = together
+                    .par_iter()
+                    .map(|&slot| Ok((probe.excess(slot)?, slot)));
+                let worst =
+                    each.try_reduce(|| (0.0, 0), |a, b| Ok(if b.0 > a.0 { b } else { a }))?;
+                if worst.0 > excess {
+                    (excess, suspect) = worst;
+                }
+            }
         }
         if excess <= 1.0 {
             return match aterms.support {

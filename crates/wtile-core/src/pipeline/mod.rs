@@ -221,20 +221,37 @@ impl Pipeline {
         })
     }
 
-    fn fit(&self, workload: &Workload, budget: Footprint) -> Result<Capacity> {
-        let antennas = self
-            .options
+    fn antennas(&self) -> usize {
+        self.options
             .aterms
             .as_ref()
-            .map_or(0, |aterms| aterms.antennas);
-        let fitted = memory::fit(&*self.backend, &self.layout, antennas, workload, budget)?;
+            .map_or(0, |aterms| aterms.antennas)
+    }
+
+    fn least(&self, workload: &Workload) -> Capacity {
+        Capacity::least(
+            &self.layout,
+            self.antennas(),
+            workload,
+            self.backend.preferences().slots,
+        )
+    }
+
+    fn fit(&self, workload: &Workload, budget: Footprint) -> Result<Capacity> {
+        let fitted = memory::fit(
+            &*self.backend,
+            &self.layout,
+            self.antennas(),
+            workload,
+            budget,
+        )?;
         // Allocating again takes a while, and is not worth a few percent more room.
         let serves = |reserved: &Capacity| {
             let [held, wanted] = [reserved, &fitted].map(|capacity| self.footprint(capacity));
-            let least = Capacity::least(&self.layout, antennas, workload, reserved.slots);
+
             let squeezed =
                 wanted.device > budget.device / 4 * 3 && held.device > wanted.device / 8 * 7;
-            reserved.covers(fitted) || squeezed && reserved.covers(least)
+            reserved.covers(fitted) || squeezed && reserved.covers(self.least(workload))
         };
         Ok(self.reserved.filter(serves).unwrap_or(fitted))
     }
@@ -244,13 +261,12 @@ impl Pipeline {
     }
 
     fn begin(&mut self, direction: Direction, workload: &Workload) -> Result<run::Run<'_>> {
-        let capacity = self.reserve(workload)?;
+        let capacity = self.reserve(workload, self.budget()?)?;
         self.backend.begin(direction)?;
         Ok(run::Run::new(self, direction, capacity))
     }
 
-    fn reserve(&mut self, workload: &Workload) -> Result<Capacity> {
-        let mut budget = self.budget()?;
+    fn reserve(&mut self, workload: &Workload, mut budget: Footprint) -> Result<Capacity> {
         loop {
             let capacity = self.fit(workload, budget)?;
             if self.reserved == Some(capacity) {

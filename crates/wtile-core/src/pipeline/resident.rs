@@ -16,6 +16,9 @@ use crate::report::{Report, SampleCounts, Stage};
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
+/// The bytes of a sample's value, weight and prediction, and a typical share of the plan.
+const KEPT_BYTES: u64 = 24;
+
 /// A chunk's samples, each `[row, lane, channel]`.
 pub(super) struct Packed {
     pub data: Vec<Complex32>,
@@ -95,7 +98,21 @@ impl Resident {
     /// Allocates for the workload, and holds no data yet.
     pub fn new(mut pipeline: Pipeline, workload: &Workload) -> Result<Self> {
         let budget = pipeline.budget()?;
-        let capacity = pipeline.reserve(workload)?;
+        // The data get what they need, up to two thirds of what the least buffers leave.
+        let least = pipeline.footprint(&pipeline.least(workload));
+        let samples = workload
+            .rows
+            .zip(workload.channels)
+            .map_or(usize::MAX, |(rows, channels)| rows.saturating_mul(channels));
+        let data =
+            (samples as u64).saturating_mul(KEPT_BYTES * pipeline.layout.mixing.lanes() as u64);
+        let for_buffers =
+            |budget: u64, least: u64| budget - data.min(budget.saturating_sub(least) / 3 * 2);
+        let buffers = Footprint {
+            device: for_buffers(budget.device, least.device),
+            host: for_buffers(budget.host, least.host),
+        };
+        let capacity = pipeline.reserve(workload, buffers)?;
         Ok(Self {
             store: Store {
                 kept: Vec::new(),

@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use super::requests::Requests;
 use super::resident::{Packed, Store};
 use super::{Farthest, Pipeline};
-use crate::backend::{Backend, Direction, Pieces, Sink, Source};
+use crate::backend::{Backend, Direction, Pieces, Source};
 use crate::layout::TileLevel;
 use crate::memory::Capacity;
 use crate::plan::{Batch, Chunk, Input, RowOrder, SORTED_CHUNKS, bands};
 use crate::report::{Progress, Report, SampleCounts, Stage};
-use crate::samples::{pack, unpack};
+use crate::samples::{Mover, pack};
 use crate::tiles::{Stages, TileTree};
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
@@ -121,7 +121,7 @@ impl<'a> Run<'a> {
         };
         let bands = bands(coordinates.frequencies, aterms.as_ref());
         let gather_rows = self.backend().preferences().gather_rows;
-        let stretch = SORTED_CHUNKS * self.capacity.chunk_rows;
+        let stretch = (SORTED_CHUNKS * self.capacity.chunk_rows).min(RowOrder::MAX_ROWS);
         let mut in_flight = VecDeque::new();
         for start in (0..coordinates.rows()).step_by(stretch) {
             let rows = start..coordinates.rows().min(start + stretch);
@@ -147,16 +147,21 @@ impl<'a> Run<'a> {
                         Samples::Keep(visibilities, store) => {
                             self.keep(&input, chunk, visibilities, store)?
                         }
-                        Samples::Out(_) => {
-                            in_flight.push_back((self.enqueue(&mut chunk)?, chunk));
-                            self.retire(&mut in_flight, self.slots() - 1, &mut samples)?;
+                        Samples::Out(output) => {
+                            self.predict(chunk, &mut in_flight, output.view_mut())?
                         }
                     }
                     self.tell_progress()?;
                 }
             }
         }
-        self.retire(&mut in_flight, 0, &mut samples)
+        if let Samples::Out(output) = &mut samples {
+            for (slot, chunk) in in_flight {
+                self.collect((slot, 0), &chunk, output.view_mut())?;
+                self.pipeline.spare_chunks.push(chunk);
+            }
+        }
+        Ok(())
     }
 
     fn plan(&mut self, chunk: &mut Chunk) {
@@ -171,52 +176,61 @@ impl<'a> Run<'a> {
         });
     }
 
-    /// Plans a chunk and hands it to the backend. Returns its slot.
-    pub fn enqueue(&mut self, chunk: &mut Chunk) -> Result<usize> {
-        self.plan(chunk);
+    fn transfer(&mut self, work: impl FnOnce(Mover) -> Result<()>) -> Result<()> {
+        let mover = Mover {
+            backend: &mut *self.pipeline.backend,
+            mixing: &self.pipeline.layout.mixing,
+            level: self.pipeline.options.level,
+            counts: &mut self.report.samples,
+        };
+        self.report.timings.time(Stage::Transfer, || work(mover))
+    }
+
+    /// Hands a planned chunk to the backend. Returns its slot.
+    fn submit(&mut self, chunk: &Chunk) -> Result<usize> {
         let slot = self.load_chunk(chunk)?;
         self.run_batches(slot, chunk).map(|()| slot)
+    }
+
+    /// Plans a chunk and hands it to the backend.
+    pub fn enqueue(&mut self, chunk: &mut Chunk) -> Result<()> {
+        self.plan(chunk);
+        self.submit(chunk).map(drop)
+    }
+
+    /// Starts a chunk's prediction. The backend works on the one before while the one before that is
+    /// collected.
+    fn predict(
+        &mut self,
+        mut chunk: Chunk,
+        in_flight: &mut VecDeque<(usize, Chunk)>,
+        output: ArrayViewMut3<Complex32>,
+    ) -> Result<()> {
+        self.plan(&mut chunk);
+        let full = in_flight.len() == self.slots();
+        if let Some((slot, oldest)) = in_flight.pop_front_if(|_| full) {
+            self.collect((slot, 0), &oldest, output)?;
+            self.pipeline.spare_chunks.push(oldest);
+        }
+        in_flight.push_back((self.submit(&chunk)?, chunk));
+        Ok(())
     }
 
     /// Packs rows to image, after any that are waiting. They wait in turn while their chunk has room,
     /// since small calls that share a chunk share their subgrids.
     fn gather(&mut self, mut chunk: Chunk, visibilities: &Visibilities) -> Result<()> {
-        let layout = self.pipeline.layout.clone();
-        if self
-            .waiting
-            .as_ref()
-            .is_some_and(|waiting| !waiting.has_room_for(&chunk, &layout, &self.capacity))
-        {
+        let (layout, capacity) = (self.pipeline.layout.clone(), self.capacity);
+        let is_full = |waiting: &Chunk| !waiting.has_room_for(&chunk, &layout, &capacity);
+        if self.waiting.as_ref().is_some_and(is_full) {
             self.grid_waiting()?;
         }
         let first = self.waiting.as_ref().map_or(0, Chunk::samples) * layout.mixing.lanes();
-        let (
-            slot,
-            Pipeline {
-                backend,
-                options,
-                spare_chunks,
-                ..
-            },
-        ) = (self.next_slot(), &mut *self.pipeline);
-        let write = |pieces: Pieces, source: Source<Complex32>| {
-            backend.write_samples(slot, Pieces { first, ..pieces }, source)
-        };
-        let counts = &mut self.report.samples;
-        self.report.timings.time(Stage::Transfer, || {
-            pack(
-                &layout.mixing,
-                options.level,
-                visibilities,
-                &mut chunk,
-                (write, None),
-                counts,
-            )
-        })?;
+        let slot = self.next_slot();
+        self.transfer(|mover| mover.pack((slot, first), &mut chunk, visibilities))?;
         match &mut self.waiting {
             Some(waiting) => {
                 waiting.append(&chunk, &layout);
-                spare_chunks.push(chunk);
+                self.pipeline.spare_chunks.push(chunk);
             }
             None => self.waiting = Some(chunk),
         }
@@ -294,6 +308,11 @@ impl<'a> Run<'a> {
             batch.leaves.clear();
             Ok(())
         };
+        if direction == Direction::Predict {
+            // Leaves that are filled together share the transforms of their branches.
+            let mut groups = chunk.wedges.iter().flat_map(|wedge| &wedge.groups);
+            groups.all(|group| tree.acquire(TileLevel::Leaf, group.key, 0).is_some());
+        }
         let batch = &mut Batch::default();
         for wedge in &chunk.wedges {
             for group in &wedge.groups {
@@ -320,42 +339,14 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Collects the oldest chunks until only `keep` are in flight.
-    fn retire(
-        &mut self,
-        in_flight: &mut VecDeque<(usize, Chunk)>,
-        keep: usize,
-        samples: &mut Samples,
-    ) -> Result<()> {
-        for (slot, chunk) in in_flight.drain(..in_flight.len().saturating_sub(keep)) {
-            if let Samples::Out(output) = samples {
-                self.collect((slot, 0), &chunk, output.view_mut())?;
-            }
-            self.pipeline.spare_chunks.push(chunk);
-        }
-        Ok(())
-    }
-
-    /// Writes a chunk's predicted samples, which begin at value `first` of a slot, to their rows.
+    /// Writes a chunk's predicted samples to their rows. `place` is a slot and a value within it.
     pub fn collect(
         &mut self,
-        (slot, first): (usize, usize),
+        place: (usize, usize),
         chunk: &Chunk,
         output: ArrayViewMut3<Complex32>,
     ) -> Result<()> {
-        let Pipeline {
-            layout,
-            backend,
-            options,
-            ..
-        } = &mut *self.pipeline;
-        let read = |pieces: Pieces, sink: Sink<Complex32>| {
-            backend.read_samples(slot, Pieces { first, ..pieces }, sink)
-        };
-        let counts = &mut self.report.samples;
-        self.report.timings.time(Stage::Transfer, || {
-            unpack(&layout.mixing, options.level, output, chunk, read, counts)
-        })
+        self.transfer(|mover| mover.unpack(place, chunk, output))
     }
 
     /// Adds every row and every tile to the grid.

@@ -144,6 +144,6 @@ pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferenc
     } else {
         0
     };
-    let next = capacity.chunk_rows * chunk::BYTES_PER_ROW + aterms;
-    capacity.slots * chunk + next + batch + order + wedge::scratch_bytes(capacity)
+    // One more chunk is planned while those in the slots are in flight.
+    (capacity.slots + 1) * chunk + batch + order + wedge::scratch_bytes(capacity)
 }

@@ -68,6 +68,8 @@ impl<'a> RowOrder<'a> {
     /// Bits for a row's offset, and for its direction. The time slot has the rest.
     const OFFSET_BITS: u32 = 28;
     const DIRECTION_BITS: u32 = 12;
+    /// The most rows in one order.
+    pub const MAX_ROWS: usize = 1 << Self::OFFSET_BITS;
 
     pub fn new(input: Input<'a>, rows: Range<usize>, by_direction: bool) -> Self {
         let each = || rows.clone().into_par_iter().with_min_len(1 << 12);

@@ -4,11 +4,60 @@ mod pack;
 mod unpack;
 mod weigh;
 
-use fearless_simd::{Simd, f32x16, prelude::*};
+use fearless_simd::{Level, Simd, f32x16, prelude::*};
+use ndarray::ArrayViewMut3;
 pub(crate) use pack::pack;
-pub(crate) use unpack::unpack;
 
-use crate::Complex32;
+use crate::backend::{Backend, Pieces, Sink, Source};
+use crate::plan::Chunk;
+use crate::polarization::Mixing;
+use crate::report::SampleCounts;
+use crate::visibility::Visibilities;
+use crate::{Complex32, Result};
+
+/// Moves a chunk's samples between the caller's arrays and a backend's slot, from its value `first` on.
+pub(crate) struct Mover<'a> {
+    pub backend: &'a mut dyn Backend,
+    pub mixing: &'a Mixing,
+    pub level: Level,
+    /// For each plane.
+    pub counts: &'a mut [SampleCounts],
+}
+
+impl Mover<'_> {
+    pub fn pack(
+        self,
+        (slot, first): (usize, usize),
+        chunk: &mut Chunk,
+        visibilities: &Visibilities,
+    ) -> Result<()> {
+        let write = |pieces: Pieces, source: Source<Complex32>| {
+            self.backend
+                .write_samples(slot, Pieces { first, ..pieces }, source)
+        };
+        pack(
+            self.mixing,
+            self.level,
+            visibilities,
+            chunk,
+            (write, None),
+            self.counts,
+        )
+    }
+
+    pub fn unpack(
+        self,
+        (slot, first): (usize, usize),
+        chunk: &Chunk,
+        output: ArrayViewMut3<Complex32>,
+    ) -> Result<()> {
+        let read = |pieces: Pieces, sink: Sink<Complex32>| {
+            self.backend
+                .read_samples(slot, Pieces { first, ..pieces }, sink)
+        };
+        unpack::unpack(self.mixing, self.level, output, chunk, read, self.counts)
+    }
+}
 
 /// Channels in a vector.
 const BLOCK: usize = 16;

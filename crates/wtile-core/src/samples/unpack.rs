@@ -43,8 +43,8 @@ pub(crate) fn unpack(
         dispatch!(level, simd => {
             for ((row, tag), lanes) in rows.zip(samples.chunks_exact(mixing.lanes() * channels)) {
                 tag.state.count(channels, counts);
-                // An overflow in the grid spreads to every sample, so one a row is enough to check.
-                if tag.state == RowState::Usable && !lanes[0].is_finite() {
+                // An overflow in a grid spreads to every sample, so one of each lane is enough to check.
+                if tag.state == RowState::Usable && lanes.iter().step_by(channels).any(|value| !value.is_finite()) {
                     overflowed.store(true, Ordering::Relaxed);
                 }
                 let row = part.index_axis_mut(Axis(0), row - *first_row);
