@@ -43,21 +43,28 @@ struct Strip {
     float2* image;
     float2* cells;
 
-    __device__ explicit Strip(const AdderArguments& arguments) : group(threadIdx.x % 32 / 4), member(threadIdx.x % 4) {
+    __device__ explicit Strip(const AdderArguments& arguments)
+        : group(threadIdx.x % 32 / 4), member(threadIdx.x % 4) {
         const u32 warp = thread_number() / 32, image_number = warp / (OUTPUTS / 8);
         const Subgrid& subgrid = arguments.batch.subgrid(image_number / arguments.planes);
         first_row = warp % (OUTPUTS / 8) * 8;
-        for (int axis = 0; axis < 2; axis++) matrices[axis] = arguments.matrices[axis] + subgrid.slab * (INPUTS * OUTPUTS / 2);
+        for (int axis = 0; axis < 2; axis++)
+            matrices[axis] = arguments.matrices[axis] + subgrid.slab * (INPUTS * OUTPUTS / 2);
         image = arguments.images + u64(image_number) * NODE_COUNT;
-        const u64 leaf = u64(arguments.leaf_slots[subgrid.group - arguments.first_group]) * arguments.planes + image_number % arguments.planes;
-        cells = arguments.leaves + (leaf * arguments.leaf_size + subgrid.offset[0]) * arguments.leaf_size + subgrid.offset[1];
+        const u64 leaf =
+            u64(arguments.leaf_slots[subgrid.group - arguments.first_group]) * arguments.planes +
+            image_number % arguments.planes;
+        cells = arguments.leaves +
+                (leaf * arguments.leaf_size + subgrid.offset[0]) * arguments.leaf_size +
+                subgrid.offset[1];
     }
 
     // The thread's two entries in the square of a matrix that begins at `output` and `input`.
     // Outside the matrix they are zero.
     __device__ Right entries(int axis, u32 output, u32 input) const {
         const u32 row = output + group;
-        const uint4 halves = row < OUTPUTS ? __ldg(matrices[axis] + (row * INPUTS + input) / 2 + member) : uint4{};
+        const uint4 halves =
+            row < OUTPUTS ? __ldg(matrices[axis] + (row * INPUTS + input) / 2 + member) : uint4{};
         return {{halves.x, halves.z}, {halves.y, halves.w}};
     }
 
@@ -86,7 +93,8 @@ struct Strip {
             float largest_input = 0.0f;
 #pragma unroll
             for (u32 at = 0; at < 2 * DEPTH; at++) {
-                values[at / 2][at % 2] = __ldg(input + (at / 2 * 8 + 2 * member + at % 2) * stride + 8 * j + group);
+                values[at / 2][at % 2] =
+                    __ldg(input + (at / 2 * 8 + 2 * member + at % 2) * stride + 8 * j + group);
                 largest_input = largest_part(largest_input, values[at / 2][at % 2]);
             }
             const Scale scale(largest_input);
@@ -106,33 +114,39 @@ struct Strip {
         const Scale scale(largest);
         Left rows[DEPTH];
 #pragma unroll
-        for (u32 at = 0; at < 2 * DEPTH; at++) set(rows[at / 2], at % 2, half_way[at / 2][at % 2] * scale.up);
+        for (u32 at = 0; at < 2 * DEPTH; at++)
+            set(rows[at / 2], at % 2, half_way[at / 2][at % 2] * scale.up);
 #pragma unroll 2
         for (int column = -lead; column < int(OUTPUTS); column += 8) {
             Total total;
 #pragma unroll
             for (u32 k = 0; k < DEPTH; k++) total.add(rows[k], entries(1, column, 8 * k));
-            const float2 pair[2] = {total[0] * (1.0f / MATRIX_SCALE) * scale.down, total[1] * (1.0f / MATRIX_SCALE) * scale.down};
+            const float2 pair[2] = {total[0] * (1.0f / MATRIX_SCALE) * scale.down,
+                                    total[1] * (1.0f / MATRIX_SCALE) * scale.down};
             const int first = column + 2 * member;
             if (first >= -1 && first < int(OUTPUTS)) write(first_row + group, first, pair);
         }
     }
 };
 
-extern "C" __global__ void __launch_bounds__(128) adder(const __grid_constant__ AdderArguments arguments) {
+extern "C" __global__ void __launch_bounds__(128)
+    adder(const __grid_constant__ AdderArguments arguments) {
     if (thread_number() / 32 >= arguments.warps) return;
     const Strip<NODES, CELLS> strip(arguments);
     // Atomic additions are the limit here, and aligned ones touch half as many sectors.
     const int lead = u64(strip.cells) / sizeof(float2) % 4;
-    strip.transform(strip.image, NODES, lead, [&](u32 row, int column, const float2 (&pair)[2]) {
+    strip.transform(strip.image, NODES, lead, [&](u32 row, int column, const float2(&pair)[2]) {
         add_atomically(strip.cells + row * arguments.leaf_size + column, pair);
     });
 }
 
-extern "C" __global__ void __launch_bounds__(128) splitter(const __grid_constant__ AdderArguments arguments) {
+extern "C" __global__ void __launch_bounds__(128)
+    splitter(const __grid_constant__ AdderArguments arguments) {
     if (thread_number() / 32 >= arguments.warps) return;
     const Strip<CELLS, NODES> strip(arguments);
-    strip.transform(strip.cells, arguments.leaf_size, 0, [&](u32 row, int column, const float2 (&pair)[2]) {
-        *reinterpret_cast<float4*>(strip.image + row * NODES + column) = {pair[0].x, pair[0].y, pair[1].x, pair[1].y};
-    });
+    strip.transform(strip.cells, arguments.leaf_size, 0,
+                    [&](u32 row, int column, const float2(&pair)[2]) {
+                        *reinterpret_cast<float4*>(strip.image + row * NODES + column) = {
+                            pair[0].x, pair[0].y, pair[1].x, pair[1].y};
+                    });
 }

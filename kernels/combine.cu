@@ -17,6 +17,7 @@ extern "C" __global__ void combine(const __grid_constant__ CombineArguments argu
     const u64 at = thread_number();
     if (at >= arguments.count) return;
     const float weight = arguments.weights[at];
-    const float2 value = arguments.data[at] * arguments.keep + arguments.samples[at] * (arguments.sign * weight);
+    const float2 value =
+        arguments.data[at] * arguments.keep + arguments.samples[at] * (arguments.sign * weight);
     arguments.samples[at] = weight > 0.0f ? value : float2{};
 }

@@ -11,12 +11,40 @@ constexpr u32 ALL_LANES = 0xffffffffu;
 // NODES, the nodes along an axis of a subgrid, comes from the host.
 constexpr u32 NODE_COUNT = NODES * NODES;
 
-struct Row { double per_hz[4]; };
-struct Run { u32 row; u16 channel; u16 end; };
-struct Item { u32 first_run; u32 runs; u32 subgrid; u32 aterms[2]; u32 mirrored; };
-struct Subgrid { double centre[3]; u32 first_item; u32 items; u32 group; u32 slab; u32 offset[2]; };
-struct Member { double w; u32 tile; u32 column; };
-struct Column { u32 origin[2]; u32 target; u32 first_member; u32 members; };
+struct Row {
+    double per_hz[4];
+};
+struct Run {
+    u32 row;
+    u16 channel;
+    u16 end;
+};
+struct Item {
+    u32 first_run;
+    u32 runs;
+    u32 subgrid;
+    u32 aterms[2];
+    u32 mirrored;
+};
+struct Subgrid {
+    double centre[3];
+    u32 first_item;
+    u32 items;
+    u32 group;
+    u32 slab;
+    u32 offset[2];
+};
+struct Member {
+    double w;
+    u32 tile;
+    u32 column;
+};
+struct Column {
+    u32 origin[2];
+    u32 target;
+    u32 first_member;
+    u32 members;
+};
 
 // Kernels number a batch's items and subgrids from its first; the lists number them within the chunk.
 struct BatchLists {
@@ -100,8 +128,8 @@ __device__ inline void add_atomically(float2* target, float2 value) {
 // `target` must be aligned to the pair.
 __device__ inline void add_atomically(float2* target, const float2 (&pair)[2]) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(target),
-                 "f"(pair[0].x), "f"(pair[0].y), "f"(pair[1].x), "f"(pair[1].y));
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(target), "f"(pair[0].x),
+                 "f"(pair[0].y), "f"(pair[1].x), "f"(pair[1].y));
 #else
     for (int half = 0; half < 2; half++) add_atomically(target + half, pair[half]);
 #endif

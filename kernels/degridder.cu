@@ -31,7 +31,8 @@ __device__ inline float2 sum_over_group(const float2 (&values)[4], u32 member) {
     return (upper ? high : low) + exchange(upper ? low : high, 2);
 }
 
-extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) degridder(const __grid_constant__ GridderArguments arguments) {
+extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS)
+    degridder(const __grid_constant__ GridderArguments arguments) {
     const Work work(arguments);
     const u32 group = threadIdx.x / 4, member = threadIdx.x % 4, own = 8 * member + group;
     Node xs[TILES][2], ys[TILES][2];
@@ -41,10 +42,13 @@ extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) degridder(const
         ys[i / 2][i % 2].load(work, 1, 8 * (i / 2) + 2 * member + i % 2, 1.0f);
     }
     // Value k of the thread's share of the image, at y in tile i and x in tile j.
-    const auto node = [&](u32 i, u32 j, int k) { return (8 * j + group) * NODES + 8 * i + 2 * member + k; };
+    const auto node = [&](u32 i, u32 j, int k) {
+        return (8 * j + group) * NODES + 8 * i + 2 * member + k;
+    };
 
     for (u32 term = 0; term < (PAIRED_TERMS ? 1 : arguments.terms); term++) {
-        const float2* factors = arguments.term_factors + (PAIRED_TERMS ? 1 : term) * NODE_COUNT + work.first_node;
+        const float2* factors =
+            arguments.term_factors + (PAIRED_TERMS ? 1 : term) * NODE_COUNT + work.first_node;
         float2 values[TILES][TILES][2];
         float largest = 0.0f;
 #pragma unroll
@@ -77,9 +81,13 @@ extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) degridder(const
 #pragma unroll
             for (u32 step = 0; step < 4; step++) {
                 if (first + 8 * step >= work.samples) break;
-                const auto shared = [&](float value) { return __shfl_sync(ALL_LANES, value, step, 4); };
+                const auto shared = [&](float value) {
+                    return __shfl_sync(ALL_LANES, value, step, 4);
+                };
                 const Offset& mine = found.offset;
-                const Offset offset = {{shared(mine.cells[0]), shared(mine.cells[1])}, shared(mine.w), shared(mine.phase)};
+                const Offset offset = {{shared(mine.cells[0]), shared(mine.cells[1])},
+                                       shared(mine.w),
+                                       shared(mine.phase)};
                 const u32 w = pack_halves(offset.w, offset.w);
                 Sum sums[TILES] = {};
 #pragma unroll
@@ -89,13 +97,15 @@ extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) degridder(const
                     if (PAIRED_TERMS) {
                         u32 weighted[4];
                         for (int r = 0; r < 4; r++) weighted[r] = multiply_halves(b.high[r], w);
-                        for (u32 j = 0; j < TILES; j++) multiply_add(sums[j], weighted, second_image[i][j]);
+                        for (u32 j = 0; j < TILES; j++)
+                            multiply_add(sums[j], weighted, second_image[i][j]);
                     }
                     multiply_add(sums, b, image[i]);
                 }
 #pragma unroll
                 for (u32 j = 0; j < TILES; j++) {
-                    for (int k = 0; k < 2; k++) add_product(shares[step], sums[j][k], xs[j][k].phasor_of(offset, 0));
+                    for (int k = 0; k < 2; k++)
+                        add_product(shares[step], sums[j][k], xs[j][k].phasor_of(offset, 0));
                 }
             }
             float weight = scale.down;
@@ -103,8 +113,10 @@ extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) degridder(const
             if (arguments.w_kernel.taps) weight *= work.plane_weight(found.offset);
             const float2 value = sum_over_group(shares, member) * weight;
             if (first + own < work.samples) {
-                if (arguments.accumulate) add_atomically(found.address, value);
-                else *found.address = value;
+                if (arguments.accumulate)
+                    add_atomically(found.address, value);
+                else
+                    *found.address = value;
             }
         }
     }

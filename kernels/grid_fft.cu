@@ -35,12 +35,15 @@ __device__ inline u32 place_of(const GridFftArguments& arguments, int axis, u32 
 
 // Calls `visit(square's entry, grid's cell)` for the thread's share of the block's square.
 template <typename Visit>
-__device__ inline void visit_square(const GridFftArguments& arguments, float2 (&square)[SQUARE][SQUARE + 1], Visit visit) {
+__device__ inline void visit_square(const GridFftArguments& arguments,
+                                    float2 (&square)[SQUARE][SQUARE + 1], Visit visit) {
     const u32 row = blockIdx.x * SQUARE + threadIdx.x;
     for (u32 i = threadIdx.y; i < SQUARE; i += SQUARE_STEP) {
         const u32 u = blockIdx.y * SQUARE + i;
         if (row >= arguments.rows || u > arguments.grid_size[0] / 2) continue;
-        visit(square[i][threadIdx.x], arguments.grid[u64(u) * arguments.grid_size[1] + place_of(arguments, 1, arguments.first_row + row)]);
+        visit(square[i][threadIdx.x],
+              arguments.grid[u64(u) * arguments.grid_size[1] +
+                             place_of(arguments, 1, arguments.first_row + row)]);
     }
 }
 
@@ -61,7 +64,8 @@ extern "C" __global__ void entangle(const __grid_constant__ GridFftArguments arg
     visit_square(arguments, square, [](float2& entry, const float2& cell) { entry = cell; });
     __syncthreads();
     visit_lines(arguments, [&](u32 first, bool has_second, float2& ahead, float2& behind) {
-        const float2 a = square[threadIdx.x][first], b = has_second ? square[threadIdx.x][first + 1] : float2{};
+        const float2 a = square[threadIdx.x][first],
+                     b = has_second ? square[threadIdx.x][first + 1] : float2{};
         if (&ahead == &behind) {
             ahead = {2.0f * a.x, 2.0f * b.x};
         } else {
@@ -85,7 +89,8 @@ extern "C" __global__ void disentangle(const __grid_constant__ GridFftArguments 
 __device__ inline float corrected(const GridFftArguments& arguments, u32 x, u32 row, float value) {
     const u32 y = arguments.first_row + row;
     const uint2 visible = arguments.visible[y];
-    const float factor = arguments.corrections[0][x] * (0.5f * arguments.scale * arguments.corrections[1][y]);
+    const float factor =
+        arguments.corrections[0][x] * (0.5f * arguments.scale * arguments.corrections[1][y]);
     const float pixel = visible.x <= x && x < visible.y ? value * factor : 0.0f;
     if (!isfinite(pixel)) atomicMax(arguments.faulty_rows, arguments.image_size[1] - y);
     return pixel;
@@ -95,7 +100,8 @@ __device__ inline float corrected(const GridFftArguments& arguments, u32 x, u32 
 extern "C" __global__ void extract_rows(const __grid_constant__ GridFftArguments arguments) {
     const u32 x = thread_number(), row = 2 * blockIdx.y, width = arguments.image_size[0];
     if (x >= width) return;
-    const float2 value = arguments.lines[u64(blockIdx.y) * arguments.grid_size[0] + place_of(arguments, 0, x)];
+    const float2 value =
+        arguments.lines[u64(blockIdx.y) * arguments.grid_size[0] + place_of(arguments, 0, x)];
     float* pixel = arguments.pixels + u64(row) * width + x;
     pixel[0] = corrected(arguments, x, row, value.x);
     if (row + 1 < arguments.rows) pixel[width] = corrected(arguments, x, row + 1, value.y);

@@ -23,10 +23,12 @@ __device__ inline float stage_samples(const Work& work, u32 first, Staged& stage
         Offset offsets[AT_ONCE];
         float2 values[AT_ONCE];
 #pragma unroll
-        for (u32 i = 0; i < AT_ONCE; i++) sample[i] = min(first + done + 32 * i + threadIdx.x, work.samples - 1);
+        for (u32 i = 0; i < AT_ONCE; i++)
+            sample[i] = min(first + done + 32 * i + threadIdx.x, work.samples - 1);
         work.find_runs(sample, run);
 #pragma unroll
-        for (u32 i = 0; i < AT_ONCE; i++) values[i] = __ldg(work.locate(sample[i], run[i], offsets[i]));
+        for (u32 i = 0; i < AT_ONCE; i++)
+            values[i] = __ldg(work.locate(sample[i], run[i], offsets[i]));
 #pragma unroll
         for (u32 i = 0; i < AT_ONCE; i++) {
             const u32 at = done + 32 * i + threadIdx.x;
@@ -40,7 +42,8 @@ __device__ inline float stage_samples(const Work& work, u32 first, Staged& stage
     return largest;
 }
 
-extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) gridder(const __grid_constant__ GridderArguments arguments) {
+extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS)
+    gridder(const __grid_constant__ GridderArguments arguments) {
     __shared__ Staged staged;
     const Work work(arguments);
     const u32 group = threadIdx.x / 4, member = threadIdx.x % 4;
@@ -58,7 +61,8 @@ extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) gridder(const _
         for (u32 term = 0; term < (PAIRED_TERMS ? 1 : arguments.terms); term++) {
             __syncwarp();
             for (u32 at = threadIdx.x; at < count; at += 32) {
-                staged.values[at] = staged.values[at] * (term == 0 ? scale.up : staged.offsets[at].w);
+                staged.values[at] =
+                    staged.values[at] * (term == 0 ? scale.up : staged.offsets[at].w);
             }
             __syncwarp();
 
@@ -66,7 +70,8 @@ extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) gridder(const _
             for (u32 at = 2 * member; at < count + 2 * member; at += 8) {
                 const Offset offsets[2] = {staged.offsets[at], staged.offsets[at + 1]};
                 const float2 values[2] = {staged.values[at], staged.values[at + 1]};
-                const u32 w[2] = {pack_halves(offsets[0].w, offsets[0].w), pack_halves(offsets[1].w, offsets[1].w)};
+                const u32 w[2] = {pack_halves(offsets[0].w, offsets[0].w),
+                                  pack_halves(offsets[1].w, offsets[1].w)};
                 Right b[TILES];
 #pragma unroll
                 for (u32 j = 0; j < TILES; j++) {
@@ -75,24 +80,32 @@ extern "C" __global__ void __launch_bounds__(32, RESIDENT_WARPS) gridder(const _
 #pragma unroll
                 for (u32 i = 0; i < TILES; i++) {
                     Left a;
-                    for (int k = 0; k < 2; k++) set(a, k, values[k] * xs[i].phasor_of(offsets[k], 0));
+                    for (int k = 0; k < 2; k++)
+                        set(a, k, values[k] * xs[i].phasor_of(offsets[k], 0));
                     multiply_add(sums[i], a, b);
                     if (PAIRED_TERMS) {
                         u32 weighted[4];
-                        for (int r = 0; r < 4; r++) weighted[r] = multiply_halves(a.high[r], w[r / 2]);
-                        for (u32 j = 0; j < TILES; j++) multiply_add(second_sums[i][j], weighted, b[j].high);
+                        for (int r = 0; r < 4; r++)
+                            weighted[r] = multiply_halves(a.high[r], w[r / 2]);
+                        for (u32 j = 0; j < TILES; j++)
+                            multiply_add(second_sums[i][j], weighted, b[j].high);
                     }
                 }
             }
 
-            const float2* factors = arguments.term_factors + (PAIRED_TERMS ? 1 : term) * NODE_COUNT + work.first_node;
+            const float2* factors =
+                arguments.term_factors + (PAIRED_TERMS ? 1 : term) * NODE_COUNT + work.first_node;
 #pragma unroll
             for (u32 tile = 0; tile < TILES * TILES; tile++) {
-                const u32 i = tile / TILES, j = tile % TILES, node = (8 * i + group) * NODES + 8 * j + 2 * member;
+                const u32 i = tile / TILES, j = tile % TILES,
+                          node = (8 * i + group) * NODES + 8 * j + 2 * member;
                 float2 pair[2] = {sums[i][j][0], sums[i][j][1]};
                 for (int column = 0; column < 2; column++) {
-                    if (PAIRED_TERMS) add_product(pair[column], second_sums[i][j][column], __ldg(factors + node + column));
-                    else if (term > 0) pair[column] = pair[column] * __ldg(factors + node + column);
+                    if (PAIRED_TERMS)
+                        add_product(pair[column], second_sums[i][j][column],
+                                    __ldg(factors + node + column));
+                    else if (term > 0)
+                        pair[column] = pair[column] * __ldg(factors + node + column);
                 }
                 float4& target = *reinterpret_cast<float4*>(work.image + node);
                 const float4 old = first > 0 || term > 0 ? target : float4{};

@@ -64,7 +64,8 @@ struct Work {
         for (u32 step = 1u << (31 - __clz(run_count)); step > 0; step /= 2) {
 #pragma unroll
             for (u32 i = 0; i < COUNT; i++) {
-                if (__ldg(&runs[min(run[i] + step, run_count) - 1].end) <= sample[i]) run[i] += step;
+                if (__ldg(&runs[min(run[i] + step, run_count) - 1].end) <= sample[i])
+                    run[i] += step;
             }
         }
     }
@@ -82,7 +83,8 @@ struct Work {
         offset.w = (w_phase.x * hz - __ldg(&subgrid->centre[2])) * arguments.per_slab;
         const double turns = w_phase.y * hz;
         offset.phase = TAU * float(turns - rint(turns));
-        return arguments.samples + (u64(row_number) * arguments.lanes + lane) * arguments.channels + channel;
+        return arguments.samples + (u64(row_number) * arguments.lanes + lane) * arguments.channels +
+               channel;
     }
 
     // On the whole sky: the sample's weight on this item's w plane.
@@ -103,7 +105,8 @@ struct Node {
 
     // The phase of the image's centre goes with axis 0.
     __device__ float2 phasor_of(const Offset& offset, int axis) const {
-        const float curved = axis == 0 ? fmaf(offset.w, curvature, offset.phase) : offset.w * curvature;
+        const float curved =
+            axis == 0 ? fmaf(offset.w, curvature, offset.phase) : offset.w * curvature;
         return phasor(fmaf(offset.cells[axis], position, curved));
     }
 };

@@ -13,8 +13,14 @@
 constexpr u32 TILES = BLOCK / 8;
 constexpr u32 PARTS = NODES / BLOCK;
 
-struct Left { u32 high[4]; u32 low[4]; };
-struct Right { u32 high[2]; u32 low[2]; };
+struct Left {
+    u32 high[4];
+    u32 low[4];
+};
+struct Right {
+    u32 high[2];
+    u32 low[2];
+};
 struct Sum {
     float re[2];
     float im[2];
@@ -27,7 +33,8 @@ __device__ inline u32 pack_halves(float first, float second) {
     asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(packed) : "f"(first), "f"(second));
 #else
     asm("{ .reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b}; }"
-        : "=r"(packed) : "f"(first), "f"(second));
+        : "=r"(packed)
+        : "f"(first), "f"(second));
 #endif
     return packed;
 }
@@ -36,7 +43,8 @@ __device__ inline u32 pack_halves(float first, float second) {
 __device__ inline float2 remainder(float2 value, u32 packed) {
     float2 high;
     asm("{ .reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }"
-        : "=f"(high.x), "=f"(high.y) : "r"(packed));
+        : "=f"(high.x), "=f"(high.y)
+        : "r"(packed));
     return {value.x - high.x, value.y - high.y};
 }
 
@@ -79,7 +87,8 @@ __device__ inline void multiply_add(Sum& sum, const u32 (&a)[4], const u32 (&b)[
 }
 
 template <u32 COUNT>
-__device__ inline void multiply_add(Sum (&sums)[COUNT], const Left& left, const Right (&right)[COUNT]) {
+__device__ inline void multiply_add(Sum (&sums)[COUNT], const Left& left,
+                                    const Right (&right)[COUNT]) {
 #pragma unroll
     for (u32 j = 0; j < COUNT; j++) multiply_add(sums[j], left.low, right[j].high);
 #pragma unroll

@@ -57,7 +57,8 @@ struct Cells {
     __device__ void each(Visit visit) const {
 #pragma unroll
         for (u32 i = 0; i < ROWS; i++) {
-            if (first_u + i < size[0] && v < size[1]) visit(i, Cell{first_u + i, v, u64(first_u + i) * size[1] + v});
+            if (first_u + i < size[0] && v < size[1])
+                visit(i, Cell{first_u + i, v, u64(first_u + i) * size[1] + v});
         }
     }
 
@@ -71,10 +72,13 @@ struct Cells {
 };
 
 // `index` modulo `period`; the division is rarely needed.
-__device__ inline u32 wrap(u32 index, u32 period) { return index < period ? index : index % period; }
+__device__ inline u32 wrap(u32 index, u32 period) {
+    return index < period ? index : index % period;
+}
 
 __device__ inline float2* tile_of(const ShiftArguments& arguments) {
-    return arguments.tiles + u64(arguments.members[blockIdx.y].tile) * arguments.tile_size[0] * arguments.tile_size[1];
+    return arguments.tiles + u64(arguments.members[blockIdx.y].tile) * arguments.tile_size[0] *
+                                 arguments.tile_size[1];
 }
 
 __device__ inline float2* window(const ShiftArguments& arguments, float2* windows, u32 number) {
@@ -99,7 +103,10 @@ struct Target {
         for (int axis = 0; axis < 2; axis++) {
             if (mirrored && at[axis] > 0) at[axis] = arguments.target_period[axis] - at[axis];
         }
-        address = arguments.targets + (u64(column.target) * arguments.target_rows + at[0]) * arguments.target_period[1] + at[1];
+        address =
+            arguments.targets +
+            (u64(column.target) * arguments.target_rows + at[0]) * arguments.target_period[1] +
+            at[1];
     }
 
     __device__ float2 seen(float2 value) const { return mirrored ? conj(value) : value; }
@@ -112,7 +119,8 @@ struct Screen {
 
     __device__ void place(const ShiftArguments& arguments, Cell cell) {
         const auto position = [&](int axis, u32 index) {
-            return int(2 * index < arguments.size[axis] ? index : index - arguments.size[axis]) * arguments.steps[axis];
+            return int(2 * index < arguments.size[axis] ? index : index - arguments.size[axis]) *
+                   arguments.steps[axis];
         };
         nu = arguments.curvature.at(position(0, cell.u), position(1, cell.v));
         gain = arguments.steps[0] * arguments.steps[1];
@@ -127,32 +135,44 @@ struct Screen {
 };
 
 extern "C" __global__ void clear_tiles(const __grid_constant__ ClearArguments arguments) {
-    float2* tiles = arguments.tiles + u64(arguments.slots[blockIdx.y]) * arguments.size[0] * arguments.size[1];
+    float2* tiles =
+        arguments.tiles + u64(arguments.slots[blockIdx.y]) * arguments.size[0] * arguments.size[1];
     Cells(arguments.size).each([&](u32, Cell cell) { tiles[cell.index] = {}; });
 }
 
 extern "C" __global__ void load_tiles(const __grid_constant__ ShiftArguments arguments) {
     const float2* tile = tile_of(arguments);
     const u32 rows = arguments.tile_size[0], length = arguments.tile_size[1];
-    const auto plain = [&](Cell cell) { return cell.u < rows && cell.v < length ? tile[u64(cell.u) * length + cell.v] : float2{}; };
+    const auto plain = [&](Cell cell) {
+        return cell.u < rows && cell.v < length ? tile[u64(cell.u) * length + cell.v] : float2{};
+    };
     const auto wrapped = [&](Cell cell) {
         float2 sum = {};
         for (u32 u = cell.u; u < rows; u += arguments.size[0]) {
-            for (u32 v = cell.v; v < length; v += arguments.size[1]) sum = sum + tile[u64(u) * length + v];
+            for (u32 v = cell.v; v < length; v += arguments.size[1])
+                sum = sum + tile[u64(u) * length + v];
         }
         return sum;
     };
-    const auto write = [&](Cell cell, float2 value) { window(arguments, arguments.member_windows, blockIdx.y)[cell.index] = value; };
-    if (rows <= arguments.size[0] && length <= arguments.size[1]) Cells(arguments.size).copy(plain, write);
-    else Cells(arguments.size).copy(wrapped, write);
+    const auto write = [&](Cell cell, float2 value) {
+        window(arguments, arguments.member_windows, blockIdx.y)[cell.index] = value;
+    };
+    if (rows <= arguments.size[0] && length <= arguments.size[1])
+        Cells(arguments.size).copy(plain, write);
+    else
+        Cells(arguments.size).copy(wrapped, write);
 }
 
 extern "C" __global__ void store_tiles(const __grid_constant__ ShiftArguments arguments) {
     const float2* values = window(arguments, arguments.member_windows, blockIdx.y);
     float2* tile = tile_of(arguments);
-    Cells(arguments.tile_size).copy(
-        [&](Cell cell) { return values[u64(wrap(cell.u, arguments.size[0])) * arguments.size[1] + wrap(cell.v, arguments.size[1])]; },
-        [&](Cell cell, float2 value) { tile[cell.index] = value; });
+    Cells(arguments.tile_size)
+        .copy(
+            [&](Cell cell) {
+                return values[u64(wrap(cell.u, arguments.size[0])) * arguments.size[1] +
+                              wrap(cell.v, arguments.size[1])];
+            },
+            [&](Cell cell, float2 value) { tile[cell.index] = value; });
 }
 
 extern "C" __global__ void sum_screened(const __grid_constant__ ShiftArguments arguments) {
@@ -161,12 +181,17 @@ extern "C" __global__ void sum_screened(const __grid_constant__ ShiftArguments a
     Screen screens[ROWS];
     float2 sums[ROWS] = {}, values[ROWS];
     cells.each([&](u32 i, Cell cell) { screens[i].place(arguments, cell); });
-    for (u32 member = column.first_member; member < column.first_member + column.members; member++) {
+    for (u32 member = column.first_member; member < column.first_member + column.members;
+         member++) {
         const double w = arguments.members[member].w;
-        cells.each([&](u32 i, Cell cell) { values[i] = window(arguments, arguments.member_windows, member)[cell.index]; });
+        cells.each([&](u32 i, Cell cell) {
+            values[i] = window(arguments, arguments.member_windows, member)[cell.index];
+        });
         cells.each([&](u32 i, Cell) { add_product(sums[i], values[i], screens[i].of(-w)); });
     }
-    cells.each([&](u32 i, Cell cell) { window(arguments, arguments.column_windows, blockIdx.y)[cell.index] = sums[i]; });
+    cells.each([&](u32 i, Cell cell) {
+        window(arguments, arguments.column_windows, blockIdx.y)[cell.index] = sums[i];
+    });
 }
 
 extern "C" __global__ void spread_screened(const __grid_constant__ ShiftArguments arguments) {
@@ -174,30 +199,42 @@ extern "C" __global__ void spread_screened(const __grid_constant__ ShiftArgument
     const Column column = arguments.columns[blockIdx.y];
     Screen screens[ROWS];
     float2 values[ROWS];
-    cells.each([&](u32 i, Cell cell) { values[i] = window(arguments, arguments.column_windows, blockIdx.y)[cell.index]; });
+    cells.each([&](u32 i, Cell cell) {
+        values[i] = window(arguments, arguments.column_windows, blockIdx.y)[cell.index];
+    });
     cells.each([&](u32 i, Cell cell) { screens[i].place(arguments, cell); });
-    for (u32 member = column.first_member; member < column.first_member + column.members; member++) {
+    for (u32 member = column.first_member; member < column.first_member + column.members;
+         member++) {
         const double w = arguments.members[member].w;
-        cells.each([&](u32 i, Cell cell) { window(arguments, arguments.member_windows, member)[cell.index] = values[i] * screens[i].of(w); });
+        cells.each([&](u32 i, Cell cell) {
+            window(arguments, arguments.member_windows, member)[cell.index] =
+                values[i] * screens[i].of(w);
+        });
     }
 }
 
 extern "C" __global__ void add_patches(const __grid_constant__ ShiftArguments arguments) {
     const Column column = arguments.columns[blockIdx.y];
-    Cells(arguments.size).copy(
-        [&](Cell cell) { return window(arguments, arguments.column_windows, blockIdx.y)[cell.index]; },
-        [&](Cell cell, float2 value) {
-            const Target target(arguments, column, cell);
-            if (target.address) add_atomically(target.address, target.seen(value));
-        });
+    Cells(arguments.size)
+        .copy(
+            [&](Cell cell) {
+                return window(arguments, arguments.column_windows, blockIdx.y)[cell.index];
+            },
+            [&](Cell cell, float2 value) {
+                const Target target(arguments, column, cell);
+                if (target.address) add_atomically(target.address, target.seen(value));
+            });
 }
 
 extern "C" __global__ void read_patches(const __grid_constant__ ShiftArguments arguments) {
     const Column column = arguments.columns[blockIdx.y];
-    Cells(arguments.size).copy(
-        [&](Cell cell) {
-            const Target target(arguments, column, cell);
-            return target.seen(target.address ? *target.address : float2{});
-        },
-        [&](Cell cell, float2 value) { window(arguments, arguments.column_windows, blockIdx.y)[cell.index] = value; });
+    Cells(arguments.size)
+        .copy(
+            [&](Cell cell) {
+                const Target target(arguments, column, cell);
+                return target.seen(target.address ? *target.address : float2{});
+            },
+            [&](Cell cell, float2 value) {
+                window(arguments, arguments.column_windows, blockIdx.y)[cell.index] = value;
+            });
 }
