@@ -12,11 +12,14 @@ constexpr u32 ALL_LANES = 0xffffffffu;
 constexpr u32 NODE_COUNT = NODES * NODES;
 
 struct Row {
-    double per_hz[4];
+    double per_hz[3];
+    u32 first_sample;
+    u16 first_frequency;
+    u16 length;
 };
 struct Run {
     u32 row;
-    u16 channel;
+    u16 frequency;
     u16 end;
 };
 struct Item {

@@ -14,8 +14,8 @@ struct GridderArguments {
     float2* samples;
     float2* images;
     double per_slab;
+    double phase_slopes[3];
     WKernel w_kernel;
-    u32 channels;
     u32 lanes;
     u32 terms;
     u32 accumulate;
@@ -74,17 +74,22 @@ struct Work {
     __device__ float2* locate(u32 sample, u32 run, Offset& offset) const {
         const u32 row_number = __ldg(&runs[run].row);
         const u32 before = run > 0 ? __ldg(&runs[run - 1].end) : 0;
-        const u32 channel = __ldg(&runs[run].channel) + sample - before;
-        const double2* row = reinterpret_cast<const double2*>(arguments.rows + row_number);
-        const double2 uv = __ldg(row), w_phase = __ldg(row + 1);
-        const double hz = __ldg(arguments.frequencies + channel);
-        offset.cells[0] = uv.x * hz - __ldg(&subgrid->centre[0]);
-        offset.cells[1] = uv.y * hz - __ldg(&subgrid->centre[1]);
-        offset.w = (w_phase.x * hz - __ldg(&subgrid->centre[2])) * arguments.per_slab;
-        const double turns = w_phase.y * hz;
+        const u32 frequency = __ldg(&runs[run].frequency) + sample - before;
+        // Two wide loads fetch the whole row.
+        const double2* halves = reinterpret_cast<const double2*>(arguments.rows + row_number);
+        const double2 uv = __ldg(halves), rest = __ldg(halves + 1);
+        const u32 first_sample = __double2loint(rest.y), sizes = __double2hiint(rest.y);
+        const u32 first_frequency = sizes & 0xffff, length = sizes >> 16;
+        const double hz = __ldg(arguments.frequencies + frequency);
+        const double u = uv.x * hz, v = uv.y * hz, w = rest.x * hz;
+        offset.cells[0] = u - __ldg(&subgrid->centre[0]);
+        offset.cells[1] = v - __ldg(&subgrid->centre[1]);
+        offset.w = (w - __ldg(&subgrid->centre[2])) * arguments.per_slab;
+        const double* slopes = arguments.phase_slopes;
+        const double turns = u * slopes[0] + v * slopes[1] + w * slopes[2];
         offset.phase = TAU * float(turns - rint(turns));
-        return arguments.samples + (u64(row_number) * arguments.lanes + lane) * arguments.channels +
-               channel;
+        return arguments.samples + u64(first_sample) * arguments.lanes +
+               (lane * length + frequency - first_frequency);
     }
 
     // On the whole sky: the sample's weight on this item's w plane.

@@ -81,7 +81,7 @@ impl Request<'_> {
     fn pipeline(&self, layout: Arc<Layout>, backend: impl Stages + 'static) -> Pipeline {
         let settings = self.settings;
         let options = Options {
-            aterms: settings.aterms.clone(),
+            aterms: settings.aterms.clone().map(Arc::new),
             device_budget: settings.device_memory,
             host_budget: settings
                 .host_memory

@@ -102,13 +102,13 @@ impl<B: Backend> Backend for Spy<B> {
     fn write_samples(
         &mut self,
         slot: usize,
-        pieces: Pieces,
+        pieces: &Pieces,
         source: Source<Complex32>,
     ) -> Result<()> {
         self.inner.write_samples(slot, pieces, source)
     }
 
-    fn read_samples(&mut self, slot: usize, pieces: Pieces, sink: Sink<Complex32>) -> Result<()> {
+    fn read_samples(&mut self, slot: usize, pieces: &Pieces, sink: Sink<Complex32>) -> Result<()> {
         self.inner.read_samples(slot, pieces, sink)
     }
 
@@ -237,7 +237,12 @@ impl Job {
         )?);
         let options = Options {
             aterms: self.jones.map(|kind| {
-                ATermSettings::new(Slopes(kind), self.antennas as usize, vec![0.0], vec![1.0])
+                Arc::new(ATermSettings::new(
+                    Slopes(kind),
+                    self.antennas as usize,
+                    vec![0.0],
+                    vec![1.0],
+                ))
             }),
             device_budget: None,
             host_budget: u64::MAX,

@@ -89,6 +89,21 @@ impl Case {
         }
     }
 
+    /// As [`Case::random`], but the rows' lengths cover two decades, so that they are compressed unequally.
+    pub fn tracks(
+        backend: Backend,
+        geometry: ImageGeometry,
+        rows: usize,
+        channels: usize,
+        w_share: f64,
+    ) -> Self {
+        let mut case = Self::random(backend, geometry, rows, channels, w_share);
+        for (index, mut uvw) in case.uvw.rows_mut().into_iter().enumerate() {
+            uvw *= 0.01f64.powf((index as f64 * 0.618).fract().powi(2));
+        }
+        case
+    }
+
     /// These rows, in wavelengths, at one frequency.
     pub fn at(backend: Backend, geometry: ImageGeometry, uvw: &[[f64; 3]]) -> Self {
         Self {

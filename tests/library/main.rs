@@ -32,6 +32,7 @@ mod accuracy;
 mod aterms;
 mod beam;
 mod case;
+mod compression;
 mod direct;
 mod gains;
 mod lifecycle;

@@ -37,12 +37,12 @@ impl ATerms for Tilted {
     }
 }
 
-fn cases(backend: Backend) -> [Case; 4] {
-    let plain = Case::random(
+fn cases(backend: Backend) -> [Case; 5] {
+    let plain = Case::tracks(
         backend,
         field(90, 12.0).with_shift(0.05, -0.02),
         160,
-        12,
+        37,
         0.4,
     );
     let mut stokes = plain.clone();
@@ -54,7 +54,8 @@ fn cases(backend: Backend) -> [Case; 4] {
         plain,
         stokes,
         with_aterms,
-        Case::random(backend, field(40, 125.0), 160, 5, 0.2),
+        Case::tracks(backend, field(40, 125.0), 160, 21, 0.2),
+        Case::random(backend, field(64, 5.0), 160, 5, 0.2),
     ]
 }
 

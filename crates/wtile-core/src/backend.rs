@@ -4,9 +4,11 @@
 //! tiles and the grid, and between the grid and the image. Calls may only enqueue their work, but
 //! take effect in the order in which they were made.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
 
 use crate::layout::{Layout, SubgridCosts, TileLevel, Window};
 use crate::memory::{Capacity, Footprint};
@@ -41,15 +43,64 @@ pub struct Preferences {
     pub gather_rows: bool,
 }
 
-/// A buffer that is moved in equal pieces, several at once.
-#[derive(Clone, Copy, Debug)]
+/// A stretch of a buffer that is moved in pieces, several at once.
+#[derive(Clone, Debug)]
 pub struct Pieces {
-    /// The value of the buffer at which the first begins.
+    /// The value of the buffer at which the stretch begins.
     pub first: usize,
-    /// Values in all.
-    pub total: usize,
-    /// Values in each piece but the last.
-    pub length: usize,
+    /// Where each piece begins within the stretch, and where the last ends.
+    bounds: Vec<usize>,
+}
+
+impl Pieces {
+    pub(crate) fn new(starts: impl Iterator<Item = usize>, total: usize) -> Self {
+        Self {
+            first: 0,
+            bounds: starts.chain([total]).collect(),
+        }
+    }
+
+    /// `total` values, with `length` in each piece but the last.
+    pub fn even(total: usize, length: usize) -> Self {
+        Self::new((0..total).step_by(length), total)
+    }
+
+    pub(crate) fn starting_at(self, first: usize) -> Self {
+        Self { first, ..self }
+    }
+
+    /// The number of pieces.
+    pub fn count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// The values in all of them.
+    pub fn total(&self) -> usize {
+        self.bounds[self.count()]
+    }
+
+    /// Where adjacent pieces lie within the stretch.
+    pub fn values(&self, pieces: Range<usize>) -> Range<usize> {
+        self.bounds[pieces.start]..self.bounds[pieces.end]
+    }
+
+    /// The values in each piece.
+    pub fn lengths(&self) -> impl Iterator<Item = usize> {
+        self.bounds.windows(2).map(|pair| pair[1] - pair[0])
+    }
+
+    /// The pieces of a buffer on the host, for threads to share.
+    pub fn split<'a, T>(&self, buffer: &'a mut [T]) -> Vec<&'a mut [T]> {
+        let mut rest = &mut buffer[self.first..];
+        let next = |length| rest.split_off_mut(..length).expect("the buffer holds them");
+        self.lengths().map(next).collect()
+    }
+
+    /// Fills the pieces of a buffer on the host.
+    pub fn fill<T: Send>(&self, buffer: &mut [T], source: Source<T>) {
+        let each = self.split(buffer).into_par_iter().enumerate();
+        each.for_each(|(index, piece)| source(index, piece));
+    }
 }
 
 /// The most bytes in a piece of samples: few enough to stay in a core's cache.
@@ -102,17 +153,33 @@ pub struct ShiftBatch {
 /// The most members in a [`ShiftBatch`].
 pub const MAX_SHIFT_MEMBERS: usize = 4096;
 
-/// What the next batches of a kept chunk work on.
+/// What the samples of a kept chunk become.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {
     /// The data.
     Data,
-    /// Room for a prediction.
+    /// Room for a prediction at the knots.
     Prediction,
+    /// That prediction, expanded to the channels into an ordinary slot.
+    Expanded {
+        /// The slot, from which [`Backend::read_samples`] then gives `[row, lane, channel]`.
+        into: usize,
+    },
     /// The data less the weighted prediction, which is used up.
     Residual,
     /// The weighted prediction, which is used up.
     Weighted,
+}
+
+impl Use {
+    /// The shares of the data and of the weighted prediction, if it mixes them.
+    pub fn shares(self) -> Option<[f32; 2]> {
+        match self {
+            Self::Residual => Some([1.0, -1.0]),
+            Self::Weighted => Some([0.0, 1.0]),
+            Self::Data | Self::Prediction | Self::Expanded { .. } => None,
+        }
+    }
 }
 
 /// An image in the memory of a device. Only the backend that knows its type can reach it.
@@ -138,16 +205,16 @@ pub trait Backend: Send + Sync {
     /// Waits for any abandoned run, and zeroes the grid if the new one is to image.
     fn begin(&mut self, direction: Direction) -> Result<()>;
 
-    /// Takes the samples of a chunk, as `[row, lane, channel]`, once the slot's last chunk is done.
+    /// Takes the samples of a chunk, as `[row, lane, sample]`, once the slot's last chunk is done.
     fn write_samples(
         &mut self,
         slot: usize,
-        pieces: Pieces,
+        pieces: &Pieces,
         source: Source<Complex32>,
     ) -> Result<()>;
 
     /// Gives back the predicted samples of a chunk.
-    fn read_samples(&mut self, slot: usize, pieces: Pieces, sink: Sink<Complex32>) -> Result<()>;
+    fn read_samples(&mut self, slot: usize, pieces: &Pieces, sink: Sink<Complex32>) -> Result<()>;
 
     /// Takes the rows, runs and A-terms of a chunk, before its batches.
     fn load_chunk(&mut self, direction: Direction, slot: usize, chunk: &Chunk) -> Result<()>;
@@ -185,7 +252,7 @@ pub trait Backend: Send + Sync {
         Err(foreign_image())
     }
 
-    /// Gives a chunk with its samples and their weights a slot of its own until the next
+    /// Gives a chunk, with the data and weights of its channels, a slot of its own until the next
     /// [`Backend::reserve`], if that takes at most `room` bytes. Returns the slot and the bytes.
     fn keep_chunk(
         &mut self,
@@ -197,7 +264,7 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
-    /// Readies a slot from [`Backend::keep_chunk`] for its batches.
+    /// Makes the samples of a slot from [`Backend::keep_chunk`].
     fn use_kept(&mut self, slot: usize, _: Use) -> Result<()> {
         Err(Error::invalid(
             "the slot",

@@ -1,7 +1,7 @@
 //! The data model, the planner and the one pipeline of wtile. Imagers link the `wtile` crate.
 //!
 //! ```text
-//! image:    pack -> gridder -> A-terms -> adder -> w-shift (twice) -> grid FFT
+//! image:    pack -> compress -> gridder -> A-terms -> adder -> w-shift (twice) -> grid FFT
 //! predict:  the same stages, backwards
 //! ```
 //!
@@ -11,6 +11,7 @@
 
 pub mod aterm;
 pub mod backend;
+pub mod compression;
 pub mod error;
 pub mod geometry;
 pub mod layout;

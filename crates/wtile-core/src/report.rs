@@ -50,6 +50,8 @@ pub enum Stage {
     ATerms,
     /// Moving samples to or from the backend, and patches to or from a grid on the host, waiting included.
     Transfer,
+    /// Between the channels and the knots of data that stay on a GPU. On the host it is part of `Transfer`.
+    Compression,
     /// Between samples and subgrids. On the CPU it includes `Subgrids`.
     Gridding,
     /// Between subgrids and tiles: A-terms, the adder and the splitter.
@@ -62,10 +64,11 @@ pub enum Stage {
 
 impl Stage {
     /// Every stage, in the order of imaging.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Planning,
         Self::ATerms,
         Self::Transfer,
+        Self::Compression,
         Self::Gridding,
         Self::Subgrids,
         Self::WTiles,
@@ -110,7 +113,9 @@ impl AddAssign for Timings {
 pub struct WorkCounts {
     /// Chunks of rows.
     pub chunks: u64,
-    /// Stretches of adjacent channels within one box.
+    /// Samples of each lane after track compression.
+    pub samples: u64,
+    /// Stretches of adjacent samples within one box.
     pub runs: u64,
     /// Work items of the gridder.
     pub items: u64,

@@ -151,8 +151,8 @@ impl Degridder {
         let shared = work.layout.subgrid.w_kernel.is_used();
         for (lane, values) in self.values.chunks_exact_mut(ITEM_ROOM).enumerate() {
             self.offsets.apply_w_kernel(work.layout, values);
-            for (span, row, channel) in work.runs() {
-                let targets = &samples[work.sample_index(row, lane, channel)..];
+            for (span, row, frequency) in work.runs() {
+                let targets = &samples[work.sample_index(row, lane, frequency)..];
                 for (target, &value) in targets.iter().zip(&values[span]) {
                     if shared {
                         let add = |old| {

@@ -109,8 +109,8 @@ impl Gridder {
     #[inline(always)]
     fn gather_values(&mut self, work: &Work, samples: &[Complex32]) {
         for (lane, values) in self.values.chunks_exact_mut(ITEM_ROOM).enumerate() {
-            for (span, row, channel) in work.runs() {
-                let first = work.sample_index(row, lane, channel);
+            for (span, row, frequency) in work.runs() {
+                let first = work.sample_index(row, lane, frequency);
                 for step in (0..span.len()).step_by(STEP) {
                     values[span.start + step..][..STEP]
                         .copy_from_slice(&samples[first + step..][..STEP]);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, prelude::*};
 use wtile_core::layout::Layout;
-use wtile_core::plan::{Chunk, Item, MAX_ITEM_SAMPLES, Subgrid, Wedge};
+use wtile_core::plan::{Chunk, FREQUENCY_PADDING, Item, MAX_ITEM_SAMPLES, Subgrid, Wedge};
 
 use wtile_core::simd::prefetch;
 
@@ -12,7 +12,7 @@ use crate::aligned::Aligned;
 use crate::vector::{WIDEST, load, phasor, store};
 
 /// Runs are copied this many samples at a time, and the next run overwrites the excess.
-pub const STEP: usize = 8;
+pub const STEP: usize = FREQUENCY_PADDING;
 /// About the runs of a typical item. Longer items overlap their own loads.
 const PREFETCHED_RUNS: usize = 24;
 /// The room for one value of each sample.
@@ -23,15 +23,13 @@ pub const ITEM_ROOM: usize = MAX_ITEM_SAMPLES + 2 * WIDEST;
 pub struct Work<'a> {
     pub layout: &'a Layout,
     pub chunk: &'a Chunk,
-    /// The chunk's frequencies, followed by [`STEP`] more values.
-    pub frequencies: &'a [f64],
     pub wedge: &'a Wedge,
     pub subgrid: &'a Subgrid,
     pub item: &'a Item,
 }
 
 impl Work<'_> {
-    /// For each run: where it lies in the item, its row, and its first channel.
+    /// For each run: where it lies in the item, its row, and its first frequency.
     #[inline(always)]
     pub fn runs(&self) -> impl Iterator<Item = (Range<usize>, usize, usize)> {
         self.wedge.runs_of(self.item).iter().scan(0, |start, run| {
@@ -39,7 +37,7 @@ impl Work<'_> {
             Some((
                 std::mem::replace(start, end)..end,
                 run.row as usize,
-                usize::from(run.channel),
+                usize::from(run.frequency),
             ))
         })
     }
@@ -49,11 +47,16 @@ impl Work<'_> {
     #[inline(always)]
     pub fn prefetch_next<T>(&self, simd: impl Simd, samples: &[T]) {
         let end = (self.item.first_run + self.item.runs) as usize - self.wedge.start.runs;
-        for run in self.wedge.runs[end..].iter().take(PREFETCHED_RUNS) {
+        let runs = &self.wedge.runs[end..];
+        // A row says where its samples are, so it must come earlier than they do.
+        for run in runs.iter().skip(PREFETCHED_RUNS / 2).take(PREFETCHED_RUNS) {
             let row = run.row as usize;
             prefetch(simd, self.chunk.rows.get(row..row + 1), 0);
+        }
+        for run in runs.iter().take(PREFETCHED_RUNS) {
+            let row = run.row as usize;
             for lane in 0..self.layout.mixing.lanes() {
-                let first = self.sample_index(row, lane, run.channel.into());
+                let first = self.sample_index(row, lane, run.frequency.into());
                 prefetch(simd, samples.get(first..first + 1), 0);
             }
         }
@@ -61,8 +64,8 @@ impl Work<'_> {
 
     /// Where a sample is in the chunk's buffer.
     #[inline(always)]
-    pub fn sample_index(&self, row: usize, lane: usize, channel: usize) -> usize {
-        (row * self.layout.mixing.lanes() + lane) * self.chunk.frequencies().len() + channel
+    pub fn sample_index(&self, row: usize, lane: usize, frequency: usize) -> usize {
+        self.chunk.rows[row].value_index((lane, self.layout.mixing.lanes()), frequency)
     }
 }
 
@@ -99,10 +102,11 @@ impl Offsets {
             &mut self.w[..],
             &mut self.phase[..],
         );
-        for (span, row, channel) in work.runs() {
-            let [u, v, w, phase] = work.chunk.rows[row].per_hz;
+        for (span, row, frequency) in work.runs() {
+            let per_hz @ [u, v, w] = work.chunk.rows[row].per_hz;
+            let phase = work.layout.field.centre_phase(per_hz);
             for step in (0..span.len()).step_by(STEP) {
-                let hz = &work.frequencies[channel + step..][..STEP];
+                let hz = &work.chunk.frequencies()[frequency + step..][..STEP];
                 let at = span.start + step;
                 convert(hz, &mut us[at..], |hz| u * hz - centre[0]);
                 convert(hz, &mut vs[at..], |hz| v * hz - centre[1]);

@@ -59,7 +59,6 @@ struct Reserved {
     right: RightMatrices,
     /// The chunk's samples, each as the bits of one complex value.
     samples: Aligned<u64>,
-    frequencies: Vec<f64>,
     /// For each level: `[slot, plane]`.
     tiles: [Vec<Tile>; 2],
     workers: Vec<Mutex<Worker>>,
@@ -134,7 +133,6 @@ impl Backend for CpuBackend {
             layout: layout.clone(),
             right: RightMatrices::new(layout),
             samples: Aligned::new(capacity.chunk_samples * layout.mixing.lanes() + STEP),
-            frequencies: Vec::new(),
             tiles: capacity
                 .tiles
                 .map(|slots| (0..slots * planes).map(|_| Tile::default()).collect()),
@@ -150,43 +148,38 @@ impl Backend for CpuBackend {
         Ok(())
     }
 
-    fn write_samples(&mut self, _: usize, pieces: Pieces, source: Source<Complex32>) -> Result<()> {
-        let samples = bytemuck::cast_slice_mut(
-            &mut reserved(&mut self.reserved).samples[pieces.first..][..pieces.total],
+    fn write_samples(
+        &mut self,
+        _: usize,
+        pieces: &Pieces,
+        source: Source<Complex32>,
+    ) -> Result<()> {
+        pieces.fill(
+            bytemuck::cast_slice_mut(&mut reserved(&mut self.reserved).samples),
+            source,
         );
-        let each = samples.par_chunks_mut(pieces.length).enumerate();
-        each.for_each(|(index, piece)| source(index, piece));
         Ok(())
     }
 
-    fn read_samples(&mut self, _: usize, pieces: Pieces, sink: Sink<Complex32>) -> Result<()> {
-        let samples = bytemuck::cast_slice(
-            &reserved(&mut self.reserved).samples[pieces.first..][..pieces.total],
-        );
-        samples
-            .par_chunks(pieces.length)
-            .enumerate()
-            .for_each(|(index, piece)| sink(index, piece));
+    fn read_samples(&mut self, _: usize, pieces: &Pieces, sink: Sink<Complex32>) -> Result<()> {
+        let samples = bytemuck::cast_slice_mut(&mut reserved(&mut self.reserved).samples);
+        let each = pieces.split(samples).into_par_iter().enumerate();
+        each.for_each(|(index, piece)| sink(index, piece));
         Ok(())
     }
 
     fn load_chunk(&mut self, direction: Direction, _: usize, chunk: &Chunk) -> Result<()> {
         let Reserved {
             layout,
-            frequencies,
             samples,
             workers,
             ..
         } = reserved(&mut self.reserved);
-        frequencies.clear();
-        frequencies.extend(chunk.frequencies());
-        // Repeating the last keeps the unused lanes of a vector near their box.
-        frequencies.extend([frequencies[frequencies.len() - 1]; STEP]);
         workers.resize_with(rayon::current_num_threads(), || {
             Mutex::new(Worker::new(layout))
         });
         if direction == Direction::Predict && layout.subgrid.w_kernel.is_used() {
-            samples[..chunk.samples() * layout.mixing.lanes()].fill(0);
+            samples[..chunk.compressed_samples() * layout.mixing.lanes()].fill(0);
         }
         Ok(())
     }
@@ -202,7 +195,6 @@ impl Backend for CpuBackend {
             layout,
             right,
             samples,
-            frequencies,
             tiles,
             workers,
             ..
@@ -211,7 +203,6 @@ impl Backend for CpuBackend {
             layout,
             right,
             chunk,
-            frequencies,
             batch,
             leaves: &tiles[TileLevel::Leaf as usize],
         };

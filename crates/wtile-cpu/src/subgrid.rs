@@ -21,7 +21,6 @@ pub struct BatchContext<'a> {
     pub layout: &'a Layout,
     pub right: &'a RightMatrices,
     pub chunk: &'a Chunk,
-    pub frequencies: &'a [f64],
     pub batch: &'a Batch,
     pub leaves: &'a [RwLock<Aligned<Complex32>>],
 }
@@ -35,7 +34,6 @@ impl<'a> BatchContext<'a> {
         wedge.items_of(subgrid).iter().map(move |item| Work {
             layout: self.layout,
             chunk: self.chunk,
-            frequencies: self.frequencies,
             wedge,
             subgrid,
             item,

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use wtile_core::Complex32;
 use wtile_core::backend::{Column, Member};
+use wtile_core::compression::{Coefficients, Grade, PANEL_OUTPUTS, Panel};
 use wtile_core::layout::{Curvature, WKernel};
 use wtile_core::plan::{Item, Row, Run, Subgrid};
 
@@ -65,8 +66,8 @@ argument_structs! {
         samples: Pointer<Complex32>,
         images: Pointer<Complex32>,
         per_slab: f64,
+        phase_slopes: [f64; 3],
         w_kernel: WKernel,
-        channels: u32,
         lanes: u32,
         terms: u32,
         accumulate: u32,
@@ -97,12 +98,20 @@ argument_structs! {
         planes: u32,
         leaf_size: u32,
     }
-    /// Of `combine`.
-    CombineArguments {
+    /// Of `resample`.
+    ResampleArguments {
+        rows: Pointer<Row>,
+        grades: Pointer<Grade>,
+        panels: Pointer<Panel>,
+        coefficients: Pointer<Coefficients>,
         data: Pointer<Complex32>,
         weights: Pointer<f32>,
         samples: Pointer<Complex32>,
-        count: u64,
+        expanded: Pointer<Complex32>,
+        warps: u32,
+        grade_count: u32,
+        channels: u32,
+        lanes: u32,
         keep: f32,
         sign: f32,
     }
@@ -149,8 +158,25 @@ argument_structs! {
 /// Appended to the kernels' source, so that no build succeeds in which the two sides disagree.
 pub(crate) fn layout_assertions() -> String {
     [
-        assertions!(Row { per_hz }),
-        assertions!(Run { row, channel, end }),
+        assertions!(Row {
+            per_hz,
+            first_sample,
+            first_frequency,
+            length
+        }),
+        assertions!(Run {
+            row,
+            frequency,
+            end
+        }),
+        assertions!(Grade { length, panels }),
+        assertions!(Panel {
+            first_input,
+            inputs,
+            first_output,
+            first_coefficients
+        }),
+        format!("static_assert(PANEL_OUTPUTS == {PANEL_OUTPUTS}, \"outputs of a panel\");\n"),
         assertions!(Item {
             first_run,
             runs,

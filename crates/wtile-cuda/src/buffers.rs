@@ -7,7 +7,7 @@ use half::f16;
 use wtile_core::backend::{Column, MAX_SHIFT_MEMBERS, Member};
 use wtile_core::layout::{Layout, TileLevel};
 use wtile_core::memory::Capacity;
-use wtile_core::plan::{Item, MAX_BAND_CHANNELS, Row, Run, Subgrid};
+use wtile_core::plan::{Item, MAX_BAND_FREQUENCIES, Row, Run, Subgrid};
 use wtile_core::{Complex32, Result};
 
 use crate::Device;
@@ -153,7 +153,7 @@ impl<A: Allocator> Buffers<A> {
                 runs: allocator.empty(capacity.chunk_runs)?,
                 items: allocator.empty(capacity.chunk_runs)?,
                 subgrids: allocator.empty(capacity.chunk_runs)?,
-                frequencies: allocator.empty(MAX_BAND_CHANNELS)?,
+                frequencies: allocator.empty(MAX_BAND_FREQUENCIES)?,
                 aterms: allocator.empty(capacity.chunk_aterms * layout.aterm_values())?,
             })
         };

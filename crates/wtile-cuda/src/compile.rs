@@ -31,7 +31,7 @@ const SOURCE: &str = sources!(
     "degridder.cu",
     "aterm.cu",
     "adder.cu",
-    "combine.cu",
+    "resample.cu",
     "w_shift.cu",
     "grid_fft.cu"
 );

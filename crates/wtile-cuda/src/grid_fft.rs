@@ -50,7 +50,7 @@ impl Engine {
             self.bulk.upload(
                 &self.streams.upload,
                 band.pixels,
-                pieces,
+                &pieces,
                 &|piece, pixels| {
                     let rows = pixels.chunks_exact_mut(band.image_size[0] as usize);
                     (band.first_row as usize + piece * piece_rows..)
@@ -236,7 +236,7 @@ impl Engine {
         self.bulk.download(
             &self.streams.download,
             band.pixels,
-            pieces,
+            &pieces,
             &|piece, pixels| {
                 let rows = pixels.chunks_exact(band.image_size[0] as usize);
                 (band.first_row as usize + piece * piece_rows..)
@@ -251,10 +251,5 @@ impl Engine {
 fn band_pieces(band: &GridFftArguments) -> (Pieces, usize) {
     let width = band.image_size[0] as usize;
     let rows = (PIECE_BYTES / (width * size_of::<f32>())).max(1);
-    let pieces = Pieces {
-        first: 0,
-        total: band.rows as usize * width,
-        length: rows * width,
-    };
-    (pieces, rows)
+    (Pieces::even(band.rows as usize * width, rows * width), rows)
 }

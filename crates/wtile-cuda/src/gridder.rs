@@ -18,7 +18,6 @@ const ADDER_WARPS: usize = 4;
 struct Launch {
     direction: Direction,
     slot: usize,
-    channels: usize,
     items: usize,
     subgrids: usize,
     lists: BatchLists,
@@ -29,7 +28,7 @@ impl Engine {
     pub fn write_samples(
         &mut self,
         slot: usize,
-        pieces: Pieces,
+        pieces: &Pieces,
         source: Source<Complex32>,
     ) -> Result<()> {
         self.streams
@@ -38,7 +37,7 @@ impl Engine {
             .in_stage("uploading samples")?;
         let samples = self.buffers.chunks[slot]
             .samples
-            .span(pieces.first, pieces.total);
+            .span(pieces.first, pieces.total());
         self.bulk
             .upload(&self.streams.upload, samples, pieces, source)
     }
@@ -46,7 +45,7 @@ impl Engine {
     pub fn read_samples(
         &mut self,
         slot: usize,
-        pieces: Pieces,
+        pieces: &Pieces,
         sink: Sink<Complex32>,
     ) -> Result<()> {
         self.streams
@@ -55,7 +54,7 @@ impl Engine {
             .in_stage("downloading samples")?;
         let samples = self.buffers.chunks[slot]
             .samples
-            .span(pieces.first, pieces.total);
+            .span(pieces.first, pieces.total());
         self.bulk
             .download(&self.streams.download, samples, pieces, sink)
     }
@@ -64,9 +63,10 @@ impl Engine {
         self.upload_chunk(slot, chunk)?;
         match direction {
             Direction::Image => Ok(()),
-            Direction::Predict => {
-                self.prepare_prediction(slot, chunk.samples() * self.layout.mixing.lanes())
-            }
+            Direction::Predict => self.prepare_prediction(
+                slot,
+                chunk.compressed_samples() * self.layout.mixing.lanes(),
+            ),
         }
     }
 
@@ -113,13 +113,7 @@ impl Engine {
         self.kernels.variant.parts() > 1 || subgrid.terms > 2 || subgrid.w_kernel.is_used()
     }
 
-    pub fn run_batch(
-        &mut self,
-        direction: Direction,
-        slot: usize,
-        chunk: &Chunk,
-        batch: &Batch,
-    ) -> Result<()> {
+    pub fn run_batch(&mut self, direction: Direction, slot: usize, batch: &Batch) -> Result<()> {
         self.plans.upload_slices(
             &self.streams.compute,
             &[self.buffers.batch_leaves.receiving(&batch.leaves)],
@@ -127,7 +121,6 @@ impl Engine {
         let launch = Launch {
             direction,
             slot,
-            channels: chunk.frequencies().len(),
             items: batch.items.len(),
             subgrids: batch.subgrids.len(),
             lists: BatchLists {
@@ -178,8 +171,8 @@ impl Engine {
             samples: chunk.samples.pointer(),
             images: buffers.item_images.span(0, images * subgrid.node_count()),
             per_slab: subgrid.slab_thickness.recip(),
+            phase_slopes: self.layout.field.phase_slopes,
             w_kernel: subgrid.w_kernel,
-            channels: launch.channels as u32,
             lanes: self.layout.mixing.lanes() as u32,
             terms: subgrid.terms as u32,
             accumulate: self.degridder_accumulates().into(),

@@ -10,11 +10,7 @@ use crate::engine::{Engine, order};
 const PIECE_VALUES: usize = PIECE_BYTES / size_of::<Complex32>();
 
 fn pieces(batch: &ShiftBatch) -> Pieces {
-    Pieces {
-        first: 0,
-        total: batch.columns.len() * batch.window.pixels(),
-        length: PIECE_VALUES,
-    }
+    Pieces::even(batch.columns.len() * batch.window.pixels(), PIECE_VALUES)
 }
 
 /// Calls `visit(plane, first cell, values)` for each stretch of a piece that lies along one grid row.
@@ -43,11 +39,12 @@ impl Engine {
     /// Adds the columns' windows to the grid as they arrive.
     pub fn download_patches(&self, batch: &ShiftBatch, grid: &dyn HostGrid) -> Result<()> {
         order(&self.streams.compute, &self.streams.download)?;
-        let windows = self.buffers.column_windows.span(0, pieces(batch).total);
+        let pieces = pieces(batch);
+        let windows = self.buffers.column_windows.span(0, pieces.total());
         self.bulk.download(
             &self.streams.download,
             windows,
-            pieces(batch),
+            &pieces,
             &|piece, values| {
                 each_stretch(batch, piece, values.len(), |plane, cell, range| {
                     grid.add_row(plane, cell, &values[range])
@@ -58,16 +55,13 @@ impl Engine {
 
     /// Fills the columns' windows from the grid.
     pub fn upload_patches(&self, batch: &ShiftBatch, grid: &dyn HostGrid) -> Result<()> {
-        let windows = self.buffers.column_windows.span(0, pieces(batch).total);
-        self.bulk.upload(
-            &self.streams.compute,
-            windows,
-            pieces(batch),
-            &|piece, values| {
+        let pieces = pieces(batch);
+        let windows = self.buffers.column_windows.span(0, pieces.total());
+        self.bulk
+            .upload(&self.streams.compute, windows, &pieces, &|piece, values| {
                 each_stretch(batch, piece, values.len(), |plane, cell, range| {
                     grid.read_row(plane, cell, &mut values[range])
                 });
-            },
-        )
+            })
     }
 }

@@ -31,6 +31,21 @@ impl<Arguments> Kernel<Arguments> {
         stream: &CudaStream,
         blocks: [usize; 2],
         threads: [usize; 2],
+        arguments: Arguments,
+    ) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.launch_sharing(stream, blocks, (threads, 0), arguments) }
+    }
+
+    /// As [`Kernel::launch`], with more bytes of shared memory for each block than the kernel declares.
+    ///
+    /// # Safety
+    /// As [`Kernel::launch`].
+    pub unsafe fn launch_sharing(
+        &self,
+        stream: &CudaStream,
+        blocks: [usize; 2],
+        (threads, shared_bytes): ([usize; 2], usize),
         mut arguments: Arguments,
     ) -> Result<()> {
         let dimensions = |[x, y]: [usize; 2]| {
@@ -48,7 +63,7 @@ impl<Arguments> Kernel<Arguments> {
                 self.function,
                 blocks,
                 threads,
-                0,
+                shared_bytes as u32,
                 stream.cu_stream(),
                 parameters,
             )
@@ -118,7 +133,7 @@ kernels! {
     aterm_predict: ATermArguments,
     adder: AdderArguments,
     splitter: AdderArguments,
-    combine: CombineArguments,
+    resample: ResampleArguments,
     clear_tiles: ClearArguments,
     load_tiles: ShiftArguments,
     store_tiles: ShiftArguments,

@@ -174,13 +174,13 @@ impl Backend for CudaBackend {
     fn write_samples(
         &mut self,
         slot: usize,
-        pieces: Pieces,
+        pieces: &Pieces,
         source: Source<Complex32>,
     ) -> Result<()> {
         self.engine().write_samples(slot, pieces, source)
     }
 
-    fn read_samples(&mut self, slot: usize, pieces: Pieces, sink: Sink<Complex32>) -> Result<()> {
+    fn read_samples(&mut self, slot: usize, pieces: &Pieces, sink: Sink<Complex32>) -> Result<()> {
         self.engine().read_samples(slot, pieces, sink)
     }
 
@@ -192,10 +192,10 @@ impl Backend for CudaBackend {
         &mut self,
         direction: Direction,
         slot: usize,
-        chunk: &Chunk,
+        _: &Chunk,
         batch: &Batch,
     ) -> Result<()> {
-        self.engine().run_batch(direction, slot, chunk, batch)
+        self.engine().run_batch(direction, slot, batch)
     }
 
     fn clear_tiles(&mut self, level: TileLevel, slots: &[u32]) -> Result<()> {

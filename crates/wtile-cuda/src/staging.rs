@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Condvar, Mutex};
 
 use bytemuck::Pod;
@@ -12,7 +13,7 @@ use cudarc::driver::sys::CUevent_flags;
 use cudarc::driver::{CudaEvent, CudaStream, result};
 use rayon::prelude::*;
 use wtile_core::Result;
-use wtile_core::backend::{Pieces, Sink, Source};
+use wtile_core::backend::{PIECE_BYTES, Pieces, Sink, Source};
 
 use crate::Device;
 use crate::device::InStage;
@@ -145,28 +146,33 @@ impl Staging {
         &self,
         stream: &CudaStream,
         target: DevicePointer<T>,
-        pieces: Pieces,
+        pieces: &Pieces,
         source: Source<T>,
     ) -> Result<()> {
-        self.each_copy::<T>(pieces, |first_piece, first, length| {
-            self.upload_buffer(stream, (target.add(first), length), |values| {
-                SCRATCH.with_borrow_mut(|scratch| {
-                    scratch.resize(
-                        (pieces.length * size_of::<T>())
-                            .div_ceil(8)
-                            .max(scratch.len()),
-                        0,
-                    );
-                    for (index, piece) in (first_piece..).zip(values.chunks_mut(pieces.length)) {
-                        let made = &mut bytemuck::cast_slice_mut(scratch)[..piece.len()];
-                        source(index, made);
-                        copy_past_cache(
-                            bytemuck::cast_slice(made),
-                            bytemuck::cast_slice_mut(piece),
-                        );
-                    }
-                });
-            })
+        self.each_copy::<T>(pieces, |together| {
+            let values = pieces.values(together.clone());
+            self.upload_buffer(
+                stream,
+                (target.add(values.start), values.len()),
+                |mut room| {
+                    SCRATCH.with_borrow_mut(|scratch| {
+                        for index in together {
+                            let length = pieces.values(index..index + 1).len();
+                            let words = (length * size_of::<T>()).div_ceil(8);
+                            scratch.resize(words.max(scratch.len()), 0);
+                            let made = &mut bytemuck::cast_slice_mut(scratch)[..length];
+                            source(index, made);
+                            let piece = room
+                                .split_off_mut(..length)
+                                .expect("the pieces fill the buffer");
+                            copy_past_cache(
+                                bytemuck::cast_slice(made),
+                                bytemuck::cast_slice_mut(piece),
+                            );
+                        }
+                    });
+                },
+            )
         })
     }
 
@@ -220,36 +226,37 @@ impl Staging {
         &self,
         stream: &CudaStream,
         origin: DevicePointer<T>,
-        pieces: Pieces,
+        pieces: &Pieces,
         sink: Sink<T>,
     ) -> Result<()> {
-        self.each_copy::<T>(pieces, |first_piece, first, length| {
-            self.with_buffer(length, |values, copied| {
+        self.each_copy::<T>(pieces, |together| {
+            let span = pieces.values(together.clone());
+            self.with_buffer(span.len(), |values, copied| {
                 // SAFETY: callers take `origin` from `DeviceBuffer::span`, and the copy is waited for.
                 unsafe {
-                    result::memcpy_dtoh_async(values, origin.add(first).0, stream.cu_stream())?
+                    result::memcpy_dtoh_async(values, origin.add(span.start).0, stream.cu_stream())?
                 };
                 copied.record(stream)?;
                 copied.synchronize()?;
-                (first_piece..)
-                    .zip(values.chunks(pieces.length))
-                    .for_each(|(index, piece)| sink(index, piece));
+                for index in together {
+                    let piece = pieces.values(index..index + 1);
+                    sink(index, &values[piece.start - span.start..][..piece.len()]);
+                }
                 Ok(())
             })
         })
     }
 
-    /// Groups the pieces into copies, the same number for each thread, and calls
-    /// `work(first piece, first value, length)` for each in parallel.
+    /// Groups the pieces into copies, the same number for each thread, and calls `work` with the
+    /// pieces of each in parallel.
     fn each_copy<T>(
         &self,
-        pieces: Pieces,
-        work: impl Fn(usize, usize, usize) -> Result<()> + Sync,
+        pieces: &Pieces,
+        work: impl Fn(Range<usize>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (count, bytes) = (
-            pieces.total.div_ceil(pieces.length),
-            pieces.length * size_of::<T>(),
-        );
+        // Compressed pieces are short, but take as long to make as whole ones.
+        let longest = pieces.lengths().max().unwrap_or(0) * size_of::<T>();
+        let (count, bytes) = (pieces.count(), longest.max(PIECE_BYTES));
         let copies = count
             .div_ceil(self.buffer_bytes / bytes)
             .next_multiple_of(rayon::current_num_threads());
@@ -258,14 +265,7 @@ impl Staging {
             .max(MIN_COPY_BYTES / bytes)
             .max(1);
         let firsts = (0..count).into_par_iter().step_by(together).with_max_len(1);
-        firsts.try_for_each(|piece| {
-            let first = piece * pieces.length;
-            work(
-                piece,
-                first,
-                (together * pieces.length).min(pieces.total - first),
-            )
-        })
+        firsts.try_for_each(|first| work(first..count.min(first + together)))
     }
 }
 

@@ -82,7 +82,7 @@ pub struct Basis {
 
 /// `count` positions in [-extent, extent]: Chebyshev's, moved `evenness` (0 to 1) of the way to even
 /// spacing by the map of Kosloff and Tal-Ezer.
-fn spread(count: usize, extent: f64, evenness: f64) -> Vec<f64> {
+pub(crate) fn spread(count: usize, extent: f64, evenness: f64) -> Vec<f64> {
     let angle = FRAC_PI_2 * evenness;
     let chebyshev = (0..count).map(|i| -(PI * (i as f64 + 0.5) / count as f64).cos());
     chebyshev

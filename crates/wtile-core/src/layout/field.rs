@@ -66,6 +66,10 @@ pub struct Field {
     pub curvature: Curvature,
     /// The range of n over the image, if that reaches too near the horizon for W-tiles.
     pub whole_sky_depth: Option<f64>,
+    /// φ for each unit of U, V and w.
+    pub phase_slopes: [f64; 3],
+    /// The largest |ν| in the image.
+    max_curvature: f64,
 }
 
 impl Field {
@@ -101,26 +105,50 @@ impl Field {
             curvature.tilt = image.shift.map(|shift| shift / curvature.n_reference);
             curvature.continuation = [-0.5 / n_low, -0.125 / n_low.powi(3)];
         }
+        let half_extent = [0, 1].map(|axis| half_pixels[axis] / grid[axis] as f64);
+        let at_corners = [[1.0, 1.0], [1.0, -1.0], [-1.0, 1.0], [-1.0, -1.0]]
+            .map(|[x, y]| curvature.at(x * half_extent[0], y * half_extent[1]).abs());
+        let Curvature {
+            centre, span, tilt, ..
+        } = curvature;
+        let n_minus_one = -curvature.reference_radius_squared / (1.0 + curvature.n_reference);
         Self {
             image,
             grid,
-            half_extent: [0, 1].map(|axis| half_pixels[axis] / grid[axis] as f64),
+            half_extent,
+            phase_slopes: [
+                centre[0] / span[0],
+                centre[1] / span[1],
+                tilt[0] * centre[0] + tilt[1] * centre[1] + n_minus_one,
+            ],
+            max_curvature: match whole_sky {
+                true => (n_high - n_low) / 2.0,
+                false => at_corners.into_iter().fold(0.0, f64::max),
+            },
             curvature,
             whole_sky_depth: whole_sky.then_some(n_high - n_low),
         }
     }
 
-    /// (U, V, w, φ) of a sample at `uvw` wavelengths.
+    /// (U, V, w) of a sample at `uvw` wavelengths.
     #[inline]
-    pub fn project(&self, [u, v, w]: [f64; 3]) -> [f64; 4] {
-        let c = &self.curvature;
-        let n_minus_one = -c.reference_radius_squared / (1.0 + c.n_reference);
-        [
-            (u - w * c.tilt[0]) * c.span[0],
-            (v - w * c.tilt[1]) * c.span[1],
-            w,
-            u * c.centre[0] + v * c.centre[1] + w * n_minus_one,
-        ]
+    pub fn project(&self, [u, v, w]: [f64; 3]) -> [f64; 3] {
+        let Curvature { span, tilt, .. } = &self.curvature;
+        [(u - w * tilt[0]) * span[0], (v - w * tilt[1]) * span[1], w]
+    }
+
+    /// φ of a sample at (U, V, w).
+    #[inline(always)]
+    pub fn centre_phase(&self, [u, v, w]: [f64; 3]) -> f64 {
+        let [per_u, per_v, per_w] = self.phase_slopes;
+        u * per_u + v * per_v + w * per_w
+    }
+
+    /// A bound on the phase of a sample at (U, V, w), in turns, over all pixels.
+    #[inline(always)]
+    pub(crate) fn most_turns(&self, place: [f64; 3]) -> f64 {
+        let ([u, v, w], [xi, eta]) = (place.map(f64::abs), self.half_extent);
+        self.centre_phase(place).abs() + u * xi + v * eta + w * self.max_curvature
     }
 
     /// The direction cosine (l for axis 0, m for axis 1) at `position` across the padded field.

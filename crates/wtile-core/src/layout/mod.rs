@@ -14,6 +14,7 @@ use std::fmt;
 
 pub use accuracy::{Accuracy, EPSILON_RANGE};
 pub use basis::Basis;
+pub(crate) use basis::spread;
 pub use field::{Curvature, Field};
 pub use subgrid::{NODE_COUNTS, SubgridCosts, SubgridLayout};
 pub(crate) use tile::TileKey;

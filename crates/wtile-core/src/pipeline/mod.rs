@@ -16,6 +16,7 @@ pub use streams::{Imaging, Predicting};
 
 use crate::aterm::ATermSettings;
 use crate::backend::{Backend, Direction};
+use crate::compression;
 use crate::error::check_shape;
 use crate::layout::{Curvature, Layout};
 use crate::memory::{self, Capacity, Footprint, MemoryKind, Workload};
@@ -37,7 +38,7 @@ const MAX_CELLS: f64 = (1 << 30) as f64;
 #[derive(Clone)]
 pub struct Options {
     /// The A-terms that the layout was made for.
-    pub aterms: Option<ATermSettings>,
+    pub aterms: Option<Arc<ATermSettings>>,
     /// Bytes of device memory; most of what is free, if absent or larger.
     pub device_budget: Option<u64>,
     /// Bytes of host memory.
@@ -58,6 +59,7 @@ pub struct Pipeline {
     /// What the backend has allocated for.
     reserved: Option<Capacity>,
     planner: Planner,
+    compressions: compression::Cache,
     /// Kept because fresh pages cost more than planning does. Those that requests share are larger.
     spare_chunks: Vec<Chunk>,
     spare_shared_chunks: Vec<Chunk>,
@@ -75,6 +77,7 @@ impl Pipeline {
             options,
             reserved: None,
             planner: Planner::default(),
+            compressions: compression::Cache::default(),
             spare_chunks: Vec::new(),
             spare_shared_chunks: Vec::new(),
         }

@@ -9,7 +9,7 @@ use super::Pipeline;
 use super::run::Run;
 use crate::error::check_shape;
 use crate::memory::Capacity;
-use crate::plan::Chunk;
+use crate::plan::{Chunk, Form};
 use crate::{Complex32, Error, Result};
 
 /// Rows of one request, and where their samples will be.
@@ -57,7 +57,7 @@ impl Requests {
         }
         let shared = self.started + self.waiting.len() - 1;
         let last = self.waiting.back_mut().expect("pushed above");
-        let first = last.samples() * layout.mixing.lanes();
+        let first = last.compressed_samples() * layout.mixing.lanes();
         last.append(&chunk, layout);
         let (_, parts) = self.open.back_mut().expect("a request was begun");
         parts.push(Part {
@@ -94,7 +94,11 @@ impl Requests {
                     self.started += 1;
                 }
                 let slot = (self.first_slot + part.shared) % run.slots();
-                run.collect((slot, part.first), &part.chunk, output.view_mut())?;
+                run.collect(
+                    (slot, part.first),
+                    (&part.chunk, Form::Compressed),
+                    output.view_mut(),
+                )?;
                 run.progress.samples_done += part.chunk.samples() as u64;
                 run.pipeline.spare_chunks.push(part.chunk);
                 run.tell_progress()?;

@@ -1,9 +1,9 @@
 //! Data that are packed and planned once, and then stay with the backend for many runs.
 
 use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 
 use ndarray::ArrayViewMut3;
-use rayon::prelude::*;
 
 use super::Pipeline;
 use super::image::{Image, ImageMut};
@@ -11,20 +11,14 @@ use super::run::{Run, Samples};
 use crate::backend::{Backend, Direction, Use};
 use crate::error::check_shape;
 use crate::memory::{Bytes, Capacity, Footprint, MemoryKind, Workload};
-use crate::plan::Chunk;
+use crate::plan::{Chunk, Form};
 use crate::report::{Report, SampleCounts, Stage};
+use crate::samples::Packed;
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
 /// The bytes of a sample's value, weight and prediction, and a typical share of the plan.
 const KEPT_BYTES: u64 = 24;
-
-/// A chunk's samples, each `[row, lane, channel]`.
-pub(super) struct Packed {
-    pub data: Vec<Complex32>,
-    /// What a predicted sample is multiplied by to match the data.
-    pub weights: Vec<f32>,
-}
 
 /// Where a chunk's samples are kept.
 enum Home {
@@ -59,13 +53,21 @@ impl Store {
     pub fn keep(&mut self, backend: &mut dyn Backend, chunk: Chunk, packed: Packed) -> Result<()> {
         let room = self.budget.device.saturating_sub(self.used.device);
         let mut host_bytes = chunk.bytes();
+        let shares_tables =
+            |kept: &Kept| Arc::ptr_eq(kept.chunk.compression(), chunk.compression());
+        if !self.kept.iter().rev().any(shares_tables) {
+            host_bytes += chunk.compression().bytes();
+        }
         let home = match backend.keep_chunk(&chunk, &packed.data, &packed.weights, room)? {
             Some((slot, bytes)) => {
                 self.used.device += bytes;
                 Home::Device { slot }
             }
             None => {
-                host_bytes += 2 * size_of_val(&packed.data[..]) + size_of_val(&packed.weights[..]);
+                let (data, weights) = (&packed.data[..], &packed.weights[..]);
+                let predicted_bytes =
+                    size_of_val(data) / chunk.samples() * chunk.compressed_samples();
+                host_bytes += size_of_val(data) + size_of_val(weights) + predicted_bytes;
                 let predicted = Vec::new();
                 Home::Host { packed, predicted }
             }
@@ -186,7 +188,8 @@ impl Resident {
         self.through_model(Image::UnitAtCentre, Use::Weighted, image)
     }
 
-    /// Predicts every row. `outputs` is empty, or has an array for each call of [`Resident::add`].
+    /// Predicts every row. `outputs` has an array for each call of [`Resident::add`]; or is empty,
+    /// so that what is predicted on a device goes no further.
     pub fn predict(
         &mut self,
         model: Image,
@@ -202,11 +205,21 @@ impl Resident {
         for (output, shape) in outputs.iter().zip(&self.store.calls) {
             check_shape("the predicted data", output.shape(), shape)?;
         }
+        self.predict_as(Form::Channels, model, outputs)
+    }
+
+    /// `form` is how far predictions on a device are taken.
+    fn predict_as(
+        &mut self,
+        form: Form,
+        model: Image,
+        outputs: &mut [ArrayViewMut3<Complex32>],
+    ) -> Result<Report> {
         let (mut run, kept) = self.begin(Direction::Predict)?;
         run.load_model(model)?;
         let mut in_flight = VecDeque::new();
         for kept in kept {
-            let slot = match kept.home {
+            let mut slot = match kept.home {
                 Home::Device { slot } => run
                     .backend()
                     .use_kept(slot, Use::Prediction)
@@ -214,6 +227,11 @@ impl Resident {
                 Home::Host { .. } => run.load_chunk(&kept.chunk)?,
             };
             run.run_batches(slot, &kept.chunk)?;
+            if form == Form::Channels && matches!(kept.home, Home::Device { .. }) {
+                let into = run.take_slot();
+                run.backend()
+                    .use_kept(std::mem::replace(&mut slot, into), Use::Expanded { into })?;
+            }
             run.progress.samples_done += kept.chunk.samples() as u64;
             in_flight.push_back((slot, kept));
             if in_flight.len() == run.slots() {
@@ -233,7 +251,7 @@ impl Resident {
 
     fn through_model(&mut self, model: Image, samples: Use, image: ImageMut) -> Result<Report> {
         image.check(&self.pipeline.layout)?;
-        let predicted = self.predict(model, &mut [])?;
+        let predicted = self.predict_as(Form::Compressed, model, &mut [])?;
         let mut report = self.image_of(samples, image)?;
         report.timings += predicted.timings;
         Ok(report)
@@ -241,17 +259,24 @@ impl Resident {
 
     fn image_of(&mut self, samples: Use, image: ImageMut) -> Result<Report> {
         image.check(&self.pipeline.layout)?;
-        let (counts, lanes) = (self.counts.clone(), self.pipeline.layout.mixing.lanes());
+        let counts = self.counts.clone();
         let (mut run, kept) = self.begin(Direction::Image)?;
         run.report.samples = counts;
         for Kept { chunk, home, .. } in kept {
             let slot = match home {
                 Home::Device { slot } => run.backend().use_kept(*slot, samples).map(|()| *slot)?,
                 Home::Host { packed, predicted } => {
-                    let (pieces, slot) = (chunk.pieces(lanes).0, run.next_slot());
+                    let slot = run.next_slot();
                     run.timed(Stage::Transfer, |run| {
-                        run.backend().write_samples(slot, pieces, &|piece, values| {
-                            combine(samples, packed, predicted, piece * pieces.length, values);
+                        let Pipeline {
+                            layout,
+                            backend,
+                            options,
+                            ..
+                        } = &mut *run.pipeline;
+                        let how = (&layout.mixing, options.level);
+                        packed.combine(how, (chunk, predicted), samples, |pieces, source| {
+                            backend.write_samples(slot, pieces, source)
                         })
                     })?;
                     run.load_chunk(chunk)?
@@ -282,34 +307,6 @@ impl Resident {
     }
 }
 
-/// The host's twin of the kernel `combine`: the samples to image, from `first` on.
-fn combine(
-    samples: Use,
-    packed: &Packed,
-    predicted: &[Complex32],
-    first: usize,
-    values: &mut [Complex32],
-) {
-    let (keep, sign) = match samples {
-        Use::Residual => (1.0, -1.0),
-        Use::Weighted => (0.0, 1.0),
-        Use::Data | Use::Prediction => {
-            return values.copy_from_slice(&packed.data[first..][..values.len()]);
-        }
-    };
-    let inputs = packed.data[first..]
-        .iter()
-        .zip(&packed.weights[first..])
-        .zip(&predicted[first..]);
-    for (value, ((data, &weight), model)) in values.iter_mut().zip(inputs) {
-        *value = if weight > 0.0 {
-            data * keep + model * (sign * weight)
-        } else {
-            Complex32::ZERO
-        };
-    }
-}
-
 /// Takes a predicted chunk to where it is wanted: its call's output, or its home on the host.
 fn collect(
     run: &mut Run,
@@ -317,7 +314,11 @@ fn collect(
     outputs: &mut [ArrayViewMut3<Complex32>],
 ) -> Result<()> {
     if let Some(output) = outputs.get_mut(kept.call) {
-        return run.collect((slot, 0), &kept.chunk, output.view_mut());
+        let form = match kept.home {
+            Home::Device { .. } => Form::Channels,
+            Home::Host { .. } => Form::Compressed,
+        };
+        return run.collect((slot, 0), (&kept.chunk, form), output.view_mut());
     }
     let Home::Host { predicted, .. } = &mut kept.home else {
         return Ok(());
@@ -326,13 +327,14 @@ fn collect(
         let Pipeline {
             layout, backend, ..
         } = &mut *run.pipeline;
-        let pieces = kept.chunk.pieces(layout.mixing.lanes()).0;
-        predicted.resize(pieces.total, Complex32::ZERO);
-        let parts: Vec<_> = predicted
-            .par_chunks_mut(pieces.length)
-            .map(std::sync::Mutex::new)
+        let pieces = kept.chunk.pieces(layout.mixing.lanes(), Form::Compressed).0;
+        predicted.resize(pieces.total(), Complex32::ZERO);
+        let parts: Vec<_> = pieces
+            .split(predicted)
+            .into_iter()
+            .map(Mutex::new)
             .collect();
-        backend.read_samples(slot, pieces, &|piece, values| {
+        backend.read_samples(slot, &pieces, &|piece, values| {
             parts[piece]
                 .lock()
                 .expect("each piece is read once")

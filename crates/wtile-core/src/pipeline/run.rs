@@ -1,20 +1,20 @@
 //! One pass over the data: the loop over chunks and batches.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use ndarray::{ArrayBase, ArrayViewMut3, Ix3, ViewRepr};
-use rayon::prelude::*;
 
 use super::requests::Requests;
-use super::resident::{Packed, Store};
+use super::resident::Store;
 use super::{Farthest, Pipeline};
-use crate::backend::{Backend, Direction, Pieces, Source};
+use crate::backend::{Backend, Direction};
 use crate::layout::TileLevel;
 use crate::memory::Capacity;
-use crate::plan::{Batch, Chunk, Input, RowOrder, SORTED_CHUNKS, bands};
+use crate::plan::{Band, Batch, Chunk, Form, Input, RowOrder, SORTED_CHUNKS, bands};
 use crate::report::{Progress, Report, SampleCounts, Stage};
-use crate::samples::{Mover, pack};
+use crate::samples::{Mover, Packed};
 use crate::tiles::{Stages, TileTree};
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
@@ -59,7 +59,6 @@ impl<'a> Run<'a> {
             capacity,
             tree: TileTree::new(direction, &capacity),
             waiting: None,
-
             loaded: 0,
             interrupted: false,
         }
@@ -76,6 +75,12 @@ impl<'a> Run<'a> {
     /// The slot that the next chunk to be loaded will take.
     pub fn next_slot(&self) -> usize {
         self.loaded % self.slots()
+    }
+
+    pub fn take_slot(&mut self) -> usize {
+        let slot = self.next_slot();
+        self.loaded += 1;
+        slot
     }
 
     pub fn timed<T>(&mut self, stage: Stage, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -117,16 +122,19 @@ impl<'a> Run<'a> {
         let input = Input {
             layout: &layout,
             coordinates,
-            aterms: aterms.as_ref().zip(coordinates.baselines.as_ref()),
+            aterms: aterms.as_deref().zip(coordinates.baselines.as_ref()),
         };
-        let bands = bands(coordinates.frequencies, aterms.as_ref());
+        let bands = bands(coordinates.frequencies, aterms.as_deref());
         let gather_rows = self.backend().preferences().gather_rows;
         let stretch = (SORTED_CHUNKS * self.capacity.chunk_rows).min(RowOrder::MAX_ROWS);
         let mut in_flight = VecDeque::new();
         for start in (0..coordinates.rows()).step_by(stretch) {
             let rows = start..coordinates.rows().min(start + stretch);
             let order = self.timed(Stage::Planning, |_| RowOrder::new(input, rows, gather_rows));
-            for band in &bands {
+            for channels in &bands {
+                let band = &self.timed(Stage::Planning, |run| {
+                    Arc::new(Band::new(&input, channels, &mut run.pipeline.compressions))
+                });
                 let chunks = self.timed(Stage::Planning, |run| order.chunks(band, &run.capacity));
                 for (positions, run_bound) in chunks {
                     let mut chunk = self.pipeline.spare_chunks.pop().unwrap_or_default();
@@ -157,7 +165,7 @@ impl<'a> Run<'a> {
         }
         if let Samples::Out(output) = &mut samples {
             for (slot, chunk) in in_flight {
-                self.collect((slot, 0), &chunk, output.view_mut())?;
+                self.collect((slot, 0), (&chunk, Form::Compressed), output.view_mut())?;
                 self.pipeline.spare_chunks.push(chunk);
             }
         }
@@ -209,7 +217,7 @@ impl<'a> Run<'a> {
         self.plan(&mut chunk);
         let full = in_flight.len() == self.slots();
         if let Some((slot, oldest)) = in_flight.pop_front_if(|_| full) {
-            self.collect((slot, 0), &oldest, output)?;
+            self.collect((slot, 0), (&oldest, Form::Compressed), output)?;
             self.pipeline.spare_chunks.push(oldest);
         }
         in_flight.push_back((self.submit(&chunk)?, chunk));
@@ -224,7 +232,8 @@ impl<'a> Run<'a> {
         if self.waiting.as_ref().is_some_and(is_full) {
             self.grid_waiting()?;
         }
-        let first = self.waiting.as_ref().map_or(0, Chunk::samples) * layout.mixing.lanes();
+        let first =
+            self.waiting.as_ref().map_or(0, Chunk::compressed_samples) * layout.mixing.lanes();
         let slot = self.next_slot();
         self.transfer(|mover| mover.pack((slot, first), &mut chunk, visibilities))?;
         match &mut self.waiting {
@@ -252,35 +261,19 @@ impl<'a> Run<'a> {
         visibilities: &Visibilities,
         store: &mut Store,
     ) -> Result<()> {
-        let (mixing, level) = (&input.layout.mixing, self.pipeline.options.level);
-        let length = chunk.samples() * mixing.lanes();
-        let (mut data, mut weights) = (bytemuck::zeroed_vec(length), vec![0.0; length]);
-        let write = |pieces: Pieces, source: Source<Complex32>| {
-            data.par_chunks_mut(pieces.length)
-                .enumerate()
-                .for_each(|(index, piece)| source(index, piece));
-            Ok(())
-        };
-        pack(
-            mixing,
-            level,
-            visibilities,
-            &mut chunk,
-            (write, Some(&mut weights)),
-            &mut self.report.samples,
-        )?;
+        let how = (&input.layout.mixing, self.pipeline.options.level);
+        let packed = Packed::new(how, visibilities, &mut chunk, &mut self.report.samples)?;
         chunk.plan_flagged_too(
             input,
             self.pipeline.reach_limits(self.capacity.window_pixels),
         );
         self.plan(&mut chunk);
-        store.keep(self.backend(), chunk, Packed { data, weights })
+        store.keep(self.backend(), chunk, packed)
     }
 
     /// Gives a planned chunk to the backend. Returns its slot.
     pub fn load_chunk(&mut self, chunk: &Chunk) -> Result<usize> {
-        let (slot, direction) = (self.next_slot(), self.direction);
-        self.loaded += 1;
+        let (slot, direction) = (self.take_slot(), self.direction);
         self.timed(Stage::Transfer, |run| {
             run.backend().load_chunk(direction, slot, chunk)
         })?;
@@ -292,6 +285,7 @@ impl<'a> Run<'a> {
         let (tree, direction, totals) = (&mut self.tree, self.direction, chunk.totals());
         let work = &mut self.report.work;
         work.chunks += 1;
+        work.samples += chunk.compressed_samples() as u64;
         work.runs += totals.runs as u64;
         work.items += totals.items as u64;
         work.subgrids += totals.subgrids as u64;
@@ -343,7 +337,7 @@ impl<'a> Run<'a> {
     pub fn collect(
         &mut self,
         place: (usize, usize),
-        chunk: &Chunk,
+        chunk: (&Chunk, Form),
         output: ArrayViewMut3<Complex32>,
     ) -> Result<()> {
         self.transfer(|mover| mover.unpack(place, chunk, output))

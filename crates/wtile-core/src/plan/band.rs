@@ -1,39 +1,99 @@
 //! Sorts channels into bands.
 
+use std::sync::Arc;
+
 use ndarray::ArrayView1;
 
-use super::MAX_ITEM_SAMPLES;
+use super::{MAX_ITEM_SAMPLES, Row};
 use crate::aterm::ATermSettings;
+use crate::compression::{self, Compression, MAX_GRADES};
+use crate::layout::Field;
 
 /// The most channels in a band, so that a run always fits a work item.
 pub const MAX_BAND_CHANNELS: usize = MAX_ITEM_SAMPLES;
+/// The last frequency of each grade is repeated this often, so that vectors may read past a run.
+pub const FREQUENCY_PADDING: usize = 8;
+/// The most frequencies in a band. All grades together have under four knots for each channel.
+pub const MAX_BAND_FREQUENCIES: usize = 5 * MAX_BAND_CHANNELS + MAX_GRADES * FREQUENCY_PADDING;
 
 /// Channels of ascending frequency that share their A-terms.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Band {
     /// The caller's channel numbers.
     pub channels: Vec<usize>,
-    pub frequencies: Vec<f64>,
     /// Whether `channels` counts up in steps of one.
     pub contiguous: bool,
     pub aterm_slot: usize,
+    /// The lowest and the highest frequency.
+    pub edges: [f64; 2],
+    pub compression: Arc<Compression>,
+    /// Those of each grade in turn, with its padding.
+    pub frequencies: Vec<f64>,
+    /// Where each grade begins in `frequencies`.
+    pub first_frequencies: Vec<u16>,
 }
 
-pub(crate) fn bands(frequencies: ArrayView1<f64>, aterms: Option<&ATermSettings>) -> Vec<Band> {
-    let slot = |channel: usize| aterms.map_or(0, |a| a.frequency_slot(frequencies[channel]));
+/// The caller's channel numbers in each band.
+pub(crate) fn bands(
+    frequencies: ArrayView1<f64>,
+    aterms: Option<&ATermSettings>,
+) -> Vec<Vec<usize>> {
+    let slot = |channel: usize| aterm_slot(aterms, frequencies[channel]);
     let mut sorted: Vec<usize> = (0..frequencies.len()).collect();
     sorted.sort_by(|&a, &b| frequencies[a].total_cmp(&frequencies[b]));
     sorted
         .chunk_by(|&a, &b| slot(a) == slot(b))
         .flat_map(|all| all.chunks(all.len().div_ceil(all.len().div_ceil(MAX_BAND_CHANNELS))))
-        .map(|channels| Band {
-            channels: channels.to_vec(),
-            frequencies: channels
-                .iter()
-                .map(|&channel| frequencies[channel])
-                .collect(),
-            contiguous: channels.is_sorted_by(|a, b| a + 1 == *b),
-            aterm_slot: slot(channels[0]),
-        })
+        .map(<[usize]>::to_vec)
         .collect()
+}
+
+fn aterm_slot(aterms: Option<&ATermSettings>, hz: f64) -> usize {
+    aterms.map_or(0, |aterms| aterms.frequency_slot(hz))
+}
+
+impl Band {
+    pub fn new(input: &super::Input, channels: &[usize], cache: &mut compression::Cache) -> Self {
+        let hz = |&channel: &usize| input.coordinates.frequencies[channel];
+        let own: Vec<f64> = channels.iter().map(hz).collect();
+        let [lowest, highest] = [own[0], own[own.len() - 1]];
+        let compression = cache.get(&own, input.layout.accuracy.epsilon);
+        let at_knots = compression.knots().iter().map(|knots| {
+            let hz = |position: &f64| (lowest + (position + 0.5) * (highest - lowest)).min(highest);
+            knots.iter().map(hz).collect()
+        });
+        let (mut frequencies, mut first_frequencies) = (Vec::new(), Vec::new());
+        for grade in at_knots.chain([own]) {
+            first_frequencies.push(frequencies.len() as u16);
+            frequencies.extend(grade);
+            frequencies.extend([highest; FREQUENCY_PADDING]);
+        }
+        Self {
+            channels: channels.to_vec(),
+            contiguous: channels.is_sorted_by(|a, b| a + 1 == *b),
+            aterm_slot: aterm_slot(input.aterms.map(|(aterms, _)| aterms), lowest),
+            edges: [lowest, highest],
+            compression,
+            frequencies,
+            first_frequencies,
+        }
+    }
+
+    pub fn width(&self) -> f64 {
+        self.edges[1] - self.edges[0]
+    }
+
+    /// A row with the fewest samples that keep the accuracy, and its grade.
+    #[inline(always)]
+    pub fn graded(&self, field: &Field, per_hz: [f64; 3], first_sample: u32) -> (Row, u8) {
+        let turns = self.width() * field.most_turns(per_hz);
+        let grade = self.compression.grade_for(turns);
+        let row = Row {
+            per_hz,
+            first_sample,
+            first_frequency: self.first_frequencies[grade],
+            length: self.compression.grades[grade].length as u16,
+        };
+        (row, grade as u8)
+    }
 }

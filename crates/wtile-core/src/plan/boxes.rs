@@ -73,7 +73,7 @@ impl Scratch {
         + size_of::<u64>()
         + 2 * size_of::<(ItemKey, u32)>();
 
-    /// Splits rows into runs. `frequencies` is followed by padding.
+    /// Splits rows into runs.
     #[inline(always)]
     pub fn add_rows<S: Simd>(
         &mut self,
@@ -95,10 +95,8 @@ impl Scratch {
             for (&row, (coordinates, tag)) in block.iter().zip(&gathered) {
                 let track = Track::new(layout, coordinates);
                 let mirrored = tag.mirrored && layout.mixing.jones.is_some();
-                for run in track
-                    .split(simd, frequencies, tag.live, &mut starts)
-                    .windows(2)
-                {
+                let live = tag.live.map(|sample| coordinates.first_frequency + sample);
+                for run in track.split(simd, frequencies, live, &mut starts).windows(2) {
                     let [u, v, w] = track.place(frequencies[usize::from(run[0])]);
                     for slab in w - spread..w + spread + 1 {
                         let key = ItemKey::new([u, v, slab], tag.aterms, mirrored);
@@ -110,20 +108,20 @@ impl Scratch {
     }
 
     #[inline(always)]
-    fn push(&mut self, key: ItemKey, row: u32, channels: Range<u16>) {
+    fn push(&mut self, key: ItemKey, row: u32, frequencies: Range<u16>) {
         let has_room = |&index: &u32| {
-            usize::from(self.items[index as usize].samples) + channels.len() <= MAX_ITEM_SAMPLES
+            usize::from(self.items[index as usize].samples) + frequencies.len() <= MAX_ITEM_SAMPLES
         };
         let index = match self.open.get(&key).copied().filter(has_room) {
             Some(index) => index,
             None => self.open_item(key),
         };
         let item = &mut self.items[index as usize];
-        item.samples += channels.len() as u16;
+        item.samples += frequencies.len() as u16;
         item.runs += 1;
         let run = Run {
             row,
-            channel: channels.start,
+            frequency: frequencies.start,
             end: item.samples,
         };
         self.runs.push((index, run));

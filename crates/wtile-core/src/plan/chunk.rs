@@ -1,11 +1,14 @@
 //! The rows that are in flight together, and their A-terms.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
 
+use super::order::direction;
 use super::{Band, Input, Row, Subgrid, Tally, Wedge};
 use crate::backend::{PIECE_BYTES, Pieces};
+use crate::compression::Compression;
 use crate::layout::Layout;
 use crate::memory::Capacity;
 use crate::report::SampleCounts;
@@ -38,13 +41,35 @@ impl RowState {
 /// What the host keeps of a row besides its coordinates.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct RowTag {
-    /// The first channel that needs gridding, and one past the last.
+    /// The first sample that needs gridding, and one past the last.
     pub live: [u16; 2],
     /// The chunk's A-terms for its antennas.
     pub aterms: [u16; 2],
     pub direction: f32,
+    /// Which of the band's grades its samples are.
+    pub grade: u8,
     pub mirrored: bool,
     pub state: RowState,
+}
+
+/// What a buffer has of each row and lane.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// Every channel.
+    Channels,
+    /// The samples that are gridded: knots, where the row has any.
+    Compressed,
+}
+
+impl Form {
+    /// The grade that a row's samples have in this form.
+    #[inline(always)]
+    pub fn grade(self, tag: &RowTag, compression: &Compression) -> usize {
+        match self {
+            Self::Channels => compression.grades.len() - 1,
+            Self::Compressed => tag.grade.into(),
+        }
+    }
 }
 
 /// Rows of one band, planned. Its buffers are reused from chunk to chunk.
@@ -54,7 +79,7 @@ pub struct Chunk {
     pub rows: Vec<Row>,
     /// `[term, element, x, y]` at the subgrid's nodes.
     pub aterms: Vec<Complex32>,
-    pub(crate) band: Band,
+    pub(crate) band: Arc<Band>,
     /// The caller's row numbers, ascending.
     pub(crate) source_rows: Vec<usize>,
     pub(crate) tags: Vec<RowTag>,
@@ -65,14 +90,30 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// The frequency of each channel in Hz, ascending.
+    /// The frequencies in Hz that its rows and runs refer to.
     pub fn frequencies(&self) -> &[f64] {
         &self.band.frequencies
     }
 
-    /// The number of its samples in each lane.
+    /// The tables that take its rows between channels and knots.
+    pub fn compression(&self) -> &Arc<Compression> {
+        &self.band.compression
+    }
+
+    /// The number of its channels.
+    pub fn channels(&self) -> usize {
+        self.band.channels.len()
+    }
+
+    /// The number of the caller's samples in each lane.
     pub fn samples(&self) -> usize {
-        self.rows.len() * self.band.channels.len()
+        self.rows.len() * self.channels()
+    }
+
+    /// The number of samples in each lane after compression.
+    pub fn compressed_samples(&self) -> usize {
+        let end = |last: &Row| last.first_sample as usize + usize::from(last.length);
+        self.rows.last().map_or(0, end)
     }
 
     /// The lengths of its lists.
@@ -105,8 +146,8 @@ impl Chunk {
     /// Undoes the trimming of flagged channels, so that one plan serves predictions too. Flagged rows
     /// beyond `limits` in wavelengths are retired instead.
     pub(crate) fn plan_flagged_too(&mut self, input: &Input, limits: [f64; 3]) {
-        let channels = self.band.channels.len();
-        let per_metre = self.band.frequencies[channels - 1] / crate::LIGHT_SPEED;
+        let per_metre = self.band.edges[1] / crate::LIGHT_SPEED;
+        let grades = &self.band.compression.grades;
         let rows = self.tags.par_iter_mut().zip(&self.source_rows);
         rows.filter(|(tag, _)| tag.state == RowState::Usable)
             .for_each(|(tag, &row)| {
@@ -114,26 +155,29 @@ impl Chunk {
                     input.coordinates.uvw[[row, axis]].abs() * per_metre <= limits[axis]
                 };
                 match (0..3).all(within) {
-                    true => tag.live = [0, channels as u16],
+                    true => tag.live = [0, grades[usize::from(tag.grade)].length as u16],
                     false => tag.state = RowState::InvalidUvw,
                 }
             });
     }
 
     /// The pieces that its samples are moved in, and the rows in each.
-    pub(crate) fn pieces(&self, lanes: usize) -> (Pieces, usize) {
-        let row_length = lanes * self.band.channels.len();
+    pub(crate) fn pieces(&self, lanes: usize, form: Form) -> (Pieces, usize) {
+        let row_length = lanes * self.channels();
         let rows = PIECE_BYTES / (row_length * size_of::<Complex32>());
-        let pieces = Pieces {
-            first: 0,
-            total: self.rows.len() * row_length,
-            length: rows * row_length,
+        let pieces = match form {
+            Form::Channels => Pieces::even(self.samples() * lanes, rows * row_length),
+            Form::Compressed => {
+                let firsts = self.rows.iter().step_by(rows);
+                let starts = firsts.map(|row| row.first_sample as usize * lanes);
+                Pieces::new(starts, self.compressed_samples() * lanes)
+            }
         };
         (pieces, rows)
     }
 
     /// Drops its rows, so that those of `band` can be appended.
-    pub(crate) fn empty_for(&mut self, band: &Band) {
+    pub(crate) fn empty_for(&mut self, band: &Arc<Band>) {
         self.band.clone_from(band);
         self.rows.clear();
         self.tags.clear();
@@ -158,8 +202,13 @@ impl Chunk {
             aterms: tag.aterms.map(|term| term + earlier_terms),
             ..*tag
         };
+        let earlier_samples = self.compressed_samples() as u32;
+        let moved = |row: &Row| Row {
+            first_sample: row.first_sample + earlier_samples,
+            ..*row
+        };
         self.rows
-            .par_extend(later.rows.par_iter().with_min_len(1 << 13));
+            .par_extend(later.rows.par_iter().with_min_len(1 << 13).map(moved));
         self.tags
             .par_extend(later.tags.par_iter().with_min_len(1 << 13).map(renumbered));
         self.aterms.extend(&later.aterms);
@@ -167,31 +216,49 @@ impl Chunk {
     }
 
     /// Fills the coordinates and tags of `source_rows`.
-    pub(crate) fn project(&mut self, input: &Input, band: &Band) {
+    pub(crate) fn project(&mut self, input: &Input, band: &Arc<Band>) {
+        const BLOCK: usize = 1 << 11;
         self.band.clone_from(band);
-        let each = self.source_rows.par_iter().with_min_len(1 << 11);
-        each.map(|&source| match input.project(source) {
-            Some((row, mirrored)) => {
-                let tag = RowTag {
-                    live: [0, band.channels.len() as u16],
-                    direction: row.direction(),
-                    mirrored,
-                    ..RowTag::default()
+        resize(&mut self.rows, self.source_rows.len());
+        resize(&mut self.tags, self.source_rows.len());
+        let blocks = (
+            self.source_rows.par_chunks(BLOCK),
+            self.rows.par_chunks_mut(BLOCK),
+            self.tags.par_chunks_mut(BLOCK),
+        );
+        let blocks = blocks.into_par_iter().enumerate();
+        // Each block numbers its samples as if no row before it were compressed.
+        let saved = blocks.map(|(index, (sources, rows, tags))| {
+            let mut next = (index * BLOCK * band.channels.len()) as u32;
+            let uncompressed_end = next + (rows.len() * band.channels.len()) as u32;
+            for ((&source, row), tag) in sources.iter().zip(rows).zip(tags) {
+                let projected = input.project(source);
+                let (per_hz, mirrored) = projected.unwrap_or_default();
+                let grade;
+                (*row, grade) = band.graded(&input.layout.field, per_hz, next);
+                next += u32::from(row.length);
+                let (state, live) = match projected {
+                    Some(_) => (RowState::Usable, [0, row.length]),
+                    None => (RowState::InvalidUvw, [0, 0]),
                 };
-                (row, tag)
+                *tag = RowTag {
+                    live,
+                    aterms: [0, 0],
+                    direction: direction(per_hz),
+                    grade,
+                    mirrored,
+                    state,
+                };
             }
-            None => {
-                let state = RowState::InvalidUvw;
-                (
-                    Row::default(),
-                    RowTag {
-                        state,
-                        ..RowTag::default()
-                    },
-                )
-            }
-        })
-        .unzip_into_vecs(&mut self.rows, &mut self.tags);
+            uncompressed_end - next
+        });
+        let earlier = |total: &mut u32, saved: u32| Some(std::mem::replace(total, *total + saved));
+        let saved: Vec<u32> = saved.collect();
+        let saved_earlier: Vec<u32> = saved.into_iter().scan(0, earlier).collect();
+        let blocks = self.rows.par_chunks_mut(BLOCK).zip(saved_earlier);
+        blocks
+            .filter(|&(_, saved)| saved > 0)
+            .for_each(|(rows, saved)| rows.iter_mut().for_each(|row| row.first_sample -= saved));
     }
 
     /// Evaluates the A-terms that the rows use, and retires the rows of those that are not finite.
@@ -258,4 +325,11 @@ impl Chunk {
         }
         Ok(())
     }
+}
+
+/// Grows in parallel, since the first touch of each page is slow.
+fn resize<T: Clone + Default + Send>(values: &mut Vec<T>, length: usize) {
+    values.truncate(length);
+    let added = rayon::iter::repeat_n(T::default(), length - values.len());
+    values.par_extend(added.with_min_len(1 << 14));
 }

@@ -1,8 +1,9 @@
 //! The planner: everything about a run that follows from its rows.
 //!
-//! Channels are sorted into *bands*, and the rows of a band are cut into *chunks*. Within a chunk,
-//! each row is split into *runs* of adjacent channels that lie in one box. The runs of one box and
-//! one pair of A-terms form work *items*, and the items of one box share a *subgrid*.
+//! Channels are sorted into *bands*, and the rows of a band are cut into *chunks*. A row's samples
+//! are its channels, or the knots that [`crate::compression`] puts in their place. They are split into
+//! *runs* that lie in one box. A chunk's runs of one box and one pair of A-terms form work *items*,
+//! and the items of one box share a *subgrid*.
 
 mod band;
 mod boxes;
@@ -13,16 +14,17 @@ mod wedge;
 
 use std::ops::Range;
 
-pub use band::MAX_BAND_CHANNELS;
 pub(crate) use band::{Band, bands};
+pub use band::{FREQUENCY_PADDING, MAX_BAND_CHANNELS, MAX_BAND_FREQUENCIES};
 use bytemuck::{Pod, Zeroable};
 pub use chunk::Chunk;
-pub(crate) use chunk::{RowState, RowTag};
+pub(crate) use chunk::{Form, RowState, RowTag};
 pub(crate) use order::{Input, RowOrder, SORTED_CHUNKS};
 pub(crate) use wedge::Planner;
 pub use wedge::{Tally, Wedge};
 
 use crate::backend::Preferences;
+use crate::compression;
 use crate::layout::Layout;
 use crate::memory::Capacity;
 
@@ -31,22 +33,37 @@ pub const MAX_ITEM_SAMPLES: usize = 2048;
 /// The most work items in a subgrid, for the same reasons.
 pub const MAX_SUBGRID_ITEMS: usize = 128;
 
-/// A row's (U, V, w, φ) for each Hz. Rows with negative U are mirrored, and their samples conjugated.
+/// A row of a chunk. Rows with negative U are mirrored, and their samples conjugated.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Row {
-    /// Cells along u and v, wavelengths of w, and turns of phase at the image's centre.
-    pub per_hz: [f64; 4],
+    /// Cells along u and v, and wavelengths of w, for each Hz.
+    pub per_hz: [f64; 3],
+    /// The samples that each lane has in the chunk's earlier rows.
+    pub first_sample: u32,
+    /// The frequency of its first sample, counted within the chunk's.
+    pub first_frequency: u16,
+    /// Its samples in each lane.
+    pub length: u16,
 }
 
-/// Adjacent channels of one row that lie in one box.
+impl Row {
+    /// Where its sample at one of the chunk's frequencies is, among values `[row, lane, sample]`.
+    #[inline(always)]
+    pub fn value_index(&self, (lane, lanes): (usize, usize), frequency: usize) -> usize {
+        let sample = frequency - usize::from(self.first_frequency);
+        self.first_sample as usize * lanes + lane * usize::from(self.length) + sample
+    }
+}
+
+/// Adjacent samples of one row that lie in one box.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Run {
     /// Counted within the chunk.
     pub row: u32,
-    /// The first channel, counted within the band.
-    pub channel: u16,
+    /// The frequency of its first sample, counted within the chunk's.
+    pub frequency: u16,
     /// The samples in this run and the item's earlier runs.
     pub end: u16,
 }
@@ -145,5 +162,9 @@ pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferenc
         0
     };
     // One more chunk is planned while those in the slots are in flight.
-    (capacity.slots + 1) * chunk + batch + order + wedge::scratch_bytes(capacity)
+    (capacity.slots + 1) * chunk
+        + batch
+        + order
+        + wedge::scratch_bytes(capacity)
+        + compression::Cache::BYTES
 }

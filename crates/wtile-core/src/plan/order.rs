@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Band, Row, copies};
+use super::{Band, copies};
 use crate::LIGHT_SPEED;
 use crate::aterm::ATermSettings;
 use crate::layout::Layout;
@@ -25,15 +25,15 @@ pub(crate) struct Input<'a> {
 impl Input<'_> {
     /// A row in the plan's coordinates and whether it was mirrored, unless its uvw is not finite.
     #[inline(always)]
-    pub fn project(&self, row: usize) -> Option<(Row, bool)> {
+    pub fn project(&self, row: usize) -> Option<([f64; 3], bool)> {
         let uvw = self.coordinates.finite_uvw(row)?;
-        let per_hz = self
-            .layout
-            .field
-            .project(uvw.map(|metres| metres * (1.0 / LIGHT_SPEED)));
+        let field = &self.layout.field;
+        let per_hz = field.project(uvw.map(|metres| metres * (1.0 / LIGHT_SPEED)));
         let mirrored = per_hz[0] < 0.0;
-        let per_hz = per_hz.map(|value| if mirrored { -value } else { value });
-        Some((Row { per_hz }, mirrored))
+        Some((
+            per_hz.map(|value| if mirrored { -value } else { value }),
+            mirrored,
+        ))
     }
 
     #[inline]
@@ -44,13 +44,10 @@ impl Input<'_> {
     }
 }
 
-impl Row {
-    /// A number from 0 to 1 that grows with the row's angle in the uv plane.
-    #[inline]
-    pub(super) fn direction(&self) -> f32 {
-        let [u, v, ..] = self.per_hz;
-        (0.5 + 0.5 * v / (u + v.abs() + f64::MIN_POSITIVE)) as f32
-    }
+/// A number from 0 to 1 that grows with a row's angle in the uv plane.
+#[inline]
+pub(super) fn direction([u, v, _]: [f64; 3]) -> f32 {
+    (0.5 + 0.5 * v / (u + v.abs() + f64::MIN_POSITIVE)) as f32
 }
 
 /// Some rows of a call, in the order in which they are gridded.
@@ -80,7 +77,7 @@ impl<'a> RowOrder<'a> {
         if by_direction || !in_time_order {
             let rank = |row: usize| {
                 let projected = input.project(row).filter(|_| by_direction);
-                let direction = projected.map_or(0.0, |(row, _)| row.direction());
+                let direction = projected.map_or(0.0, |(per_hz, _)| direction(per_hz));
                 let step = (direction * ((1 << Self::DIRECTION_BITS) - 1) as f32) as u64;
                 let rank = (input.time_slot(row) as u64) << Self::DIRECTION_BITS | step;
                 rank << Self::OFFSET_BITS | (row - rows.start) as u64
@@ -103,8 +100,9 @@ impl<'a> RowOrder<'a> {
 
     /// The rows at these positions, ascending.
     pub fn collect(&self, positions: Range<usize>, rows: &mut Vec<usize>) {
-        rows.clear();
-        rows.extend(positions.map(|position| self.row(position)));
+        let each = positions.into_par_iter().with_min_len(1 << 14);
+        each.map(|position| self.row(position))
+            .collect_into_vec(rows);
         if !self.sorted.is_empty() {
             rows.par_sort_unstable();
         }
@@ -149,14 +147,13 @@ impl<'a> RowOrder<'a> {
     fn run_bound(&self, band: &Band) -> impl Fn(usize) -> usize + Sync {
         let subgrid = &self.input.layout.subgrid;
         let (channels, copies) = (band.channels.len(), copies(self.input.layout));
-        let bandwidth = band.frequencies[channels - 1] - band.frequencies[0];
-        let per_cell = bandwidth / subgrid.box_cells as f64;
-        let per_wavelength = bandwidth / subgrid.slab_thickness;
+        let per_cell = band.width() / subgrid.box_cells as f64;
+        let per_wavelength = band.width() / subgrid.slab_thickness;
         move |position| {
-            let Some((row, _)) = self.input.project(self.row(position)) else {
+            let Some((per_hz, _)) = self.input.project(self.row(position)) else {
                 return 0;
             };
-            let [u, v, w, _] = row.per_hz.map(f64::abs);
+            let [u, v, w] = per_hz.map(f64::abs);
             let faces = (u + v) * per_cell + w * per_wavelength;
             (faces as usize).saturating_add(4).min(channels) * copies
         }

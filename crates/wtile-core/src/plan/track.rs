@@ -2,11 +2,11 @@
 
 use fearless_simd::{Simd, f64x8, prelude::*};
 
-use super::Row;
+use super::{FREQUENCY_PADDING, Row};
 use crate::layout::Layout;
 
-/// Channels that are placed at once. Lists of frequencies are padded by this many.
-pub(super) const LANES: usize = 8;
+/// Samples that are placed at once.
+const LANES: usize = FREQUENCY_PADDING;
 
 /// A row's boxes along U, V and w for each Hz.
 pub(super) struct Track([f64; 3]);
@@ -15,7 +15,7 @@ impl Track {
     #[inline(always)]
     pub fn new(layout: &Layout, row: &Row) -> Self {
         let per_cell = (layout.subgrid.box_cells as f64).recip();
-        let [u, v, w, _] = row.per_hz;
+        let [u, v, w] = row.per_hz;
         Self([
             u * per_cell,
             v * per_cell,
@@ -38,7 +38,7 @@ impl Track {
         (hz * w + 0.5).floor().mul_add(1f64.copysign(w), across)
     }
 
-    /// The first channel of each run among the `live` ones, and then their end.
+    /// The first frequency of each run among the `live` ones, and then their end.
     #[inline(always)]
     pub fn split<'a, S: Simd>(
         &self,

@@ -10,7 +10,6 @@ use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 use super::boxes::Scratch;
-use super::track::LANES;
 use super::{Chunk, Item, RowTag, Run, Subgrid};
 use crate::layout::{Layout, TileKey};
 use crate::memory::Capacity;
@@ -121,8 +120,7 @@ impl Planner {
         let threads = rayon::current_num_threads();
         let shared = (2 * threads).min(run_bound / 4096).max(1);
         let bins = self.bin_rows(&chunk.tags, shared.max(run_bound / WEDGE_RUNS));
-        let mut frequencies = chunk.band.frequencies.clone();
-        frequencies.extend([0.0; LANES]);
+        let frequencies = &chunk.band.frequencies;
 
         chunk.wedges.resize_with(bins.len(), Wedge::default);
         let wedges = chunk.wedges.par_iter_mut().zip(bins).with_max_len(1);
@@ -133,7 +131,7 @@ impl Planner {
                 let range = binned.starts[bins.start] as usize..binned.starts[bins.end] as usize;
                 let (rows, tags) = (&chunk.rows[..], &chunk.tags[..]);
                 let members = &binned.rows[range];
-                dispatch!(level, simd => scratch.add_rows(simd, layout, &frequencies, rows, tags, members));
+                dispatch!(level, simd => scratch.add_rows(simd, layout, frequencies, rows, tags, members));
             }
             scratch.finish(layout, wedge);
             spare().push(scratch);

@@ -1,15 +1,16 @@
 //! Between the caller's correlations and the gridder's lanes, sixteen channels at a time.
 
+mod kept;
 mod pack;
 mod unpack;
 mod weigh;
 
 use fearless_simd::{Level, Simd, f32x16, prelude::*};
+pub(crate) use kept::Packed;
 use ndarray::ArrayViewMut3;
-pub(crate) use pack::pack;
 
 use crate::backend::{Backend, Pieces, Sink, Source};
-use crate::plan::Chunk;
+use crate::plan::{Chunk, Form};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
 use crate::visibility::Visibilities;
@@ -33,9 +34,9 @@ impl Mover<'_> {
     ) -> Result<()> {
         let write = |pieces: Pieces, source: Source<Complex32>| {
             self.backend
-                .write_samples(slot, Pieces { first, ..pieces }, source)
+                .write_samples(slot, &pieces.starting_at(first), source)
         };
-        pack(
+        pack::pack(
             self.mixing,
             self.level,
             visibilities,
@@ -48,14 +49,21 @@ impl Mover<'_> {
     pub fn unpack(
         self,
         (slot, first): (usize, usize),
-        chunk: &Chunk,
+        (chunk, form): (&Chunk, Form),
         output: ArrayViewMut3<Complex32>,
     ) -> Result<()> {
         let read = |pieces: Pieces, sink: Sink<Complex32>| {
             self.backend
-                .read_samples(slot, Pieces { first, ..pieces }, sink)
+                .read_samples(slot, &pieces.starting_at(first), sink)
         };
-        unpack::unpack(self.mixing, self.level, output, chunk, read, self.counts)
+        unpack::unpack(
+            self.mixing,
+            self.level,
+            output,
+            (chunk, form),
+            read,
+            self.counts,
+        )
     }
 }
 

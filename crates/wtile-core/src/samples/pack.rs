@@ -1,5 +1,5 @@
-//! Turns the caller's rows into weighted lanes: `[row, lane, channel]`, with zeros where a sample
-//! is left out.
+//! Turns the caller's rows into weighted lanes: `[row, lane, sample]`, to which a channel that is
+//! left out adds nothing.
 
 use std::sync::Mutex;
 
@@ -7,8 +7,8 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use super::weigh::{Weigher, adjacent};
 use super::{copy_mirrored, gather};
-use crate::backend::{Pieces, Source};
-use crate::plan::{Band, Chunk, RowState, RowTag};
+use crate::backend::{Direction, Pieces, Source};
+use crate::plan::{Band, Chunk, Form, RowState, RowTag};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
 use crate::simd::{all_finite, prefetch};
@@ -19,8 +19,9 @@ use crate::{Complex32, Result};
 const ROWS_AHEAD: usize = 4;
 
 /// Hands the chunk's samples to `write`, trims its rows to what needs gridding, and adds to the
-/// counts of each plane. `weights` gets what a predicted sample must be multiplied by to match.
-pub(crate) fn pack(
+/// counts of each plane. With `weights` the rows are not compressed, and it gets what the prediction
+/// of each channel must be multiplied by to match.
+pub(super) fn pack(
     mixing: &Mixing,
     level: Level,
     visibilities: &Visibilities,
@@ -31,8 +32,12 @@ pub(crate) fn pack(
     ),
     counts: &mut [SampleCounts],
 ) -> Result<()> {
-    let (pieces, piece_rows) = chunk.pieces(mixing.lanes());
-    let mut weights = weights.map(|weights| weights.chunks_mut(pieces.length));
+    let form = match weights {
+        Some(_) => Form::Channels,
+        None => Form::Compressed,
+    };
+    let (pieces, piece_rows) = chunk.pieces(mixing.lanes(), form);
+    let mut weights = weights.map(|weights| pieces.split(weights).into_iter());
     let rows = chunk
         .source_rows
         .chunks(piece_rows)
@@ -41,6 +46,7 @@ pub(crate) fn pack(
         mixing,
         visibilities,
         band: &chunk.band,
+        form,
         rows,
         tags,
         weights: weights.as_mut().and_then(Iterator::next),
@@ -66,6 +72,7 @@ struct Piece<'a> {
     mixing: &'a Mixing,
     visibilities: &'a Visibilities<'a>,
     band: &'a Band,
+    form: Form,
     rows: &'a [usize],
     tags: &'a mut [RowTag],
     weights: Option<&'a mut [f32]>,
@@ -75,7 +82,7 @@ struct Piece<'a> {
 
 impl Piece<'_> {
     #[inline(always)]
-    fn fill<S: Simd>(&mut self, simd: S, samples: &mut [Complex32]) {
+    fn fill<S: Simd>(&mut self, simd: S, mut samples: &mut [Complex32]) {
         let (mixing, band, channels) = (self.mixing, self.band, self.band.channels.len());
         let Visibilities {
             data,
@@ -89,14 +96,15 @@ impl Piece<'_> {
         let scattered = self.rows[self.rows.len() - 1] - self.rows[0] >= self.rows.len();
         let mut weigher = Weigher::new(simd, mixing, self.visibilities, band);
         let mut unweighed = SampleCounts::default();
-        let packed_rows = samples.chunks_exact_mut(mixing.lanes() * channels);
-        for (index, ((&row, tag), packed)) in self
-            .rows
-            .iter()
-            .zip(&mut *self.tags)
-            .zip(packed_rows)
-            .enumerate()
-        {
+        let (compression, lanes) = (&*band.compression, mixing.lanes());
+        let mut room = compression.room(lanes);
+        let mut weighed = vec![Complex32::ZERO; lanes * channels];
+        for (index, (&row, tag)) in self.rows.iter().zip(&mut *self.tags).enumerate() {
+            let grade = self.form.grade(tag, compression);
+            let length = compression.grades[grade].length as usize;
+            let packed = samples
+                .split_off_mut(..lanes * length)
+                .expect("a piece has whole rows");
             if scattered && let Some(&ahead) = self.rows.get(index + ROWS_AHEAD) {
                 prefetch(simd, adjacent(data, ahead, band), 0);
                 prefetch(
@@ -122,26 +130,26 @@ impl Piece<'_> {
                 None
             };
             if let Some(values) = in_place {
+                let values =
+                    compression.resample(simd, (Direction::Image, grade), values, &mut room);
                 copy_mirrored(values, tag.mirrored, packed);
             }
             if in_place.is_some() && all_finite(bytemuck::cast_slice(packed)) {
                 unweighed.used += channels as u64;
                 unweighed.weight_sum += channels as f64;
             } else {
-                let (sign, start) = (if tag.mirrored { -1.0 } else { 1.0 }, index * packed.len());
+                let start = index * weighed.len();
                 weigher.weigh(
                     row,
                     #[inline(always)]
                     |block| {
                         let range = block.lane * channels + block.channels.start
                             ..block.lane * channels + block.channels.end;
-                        let weighted = [
-                            block.value[0] * block.weight,
-                            block.value[1] * (block.weight * sign),
-                        ];
+                        let weighted =
+                            [block.value[0] * block.weight, block.value[1] * block.weight];
                         gather(
                             weighted,
-                            bytemuck::cast_slice_mut(&mut packed[range.clone()]),
+                            bytemuck::cast_slice_mut(&mut weighed[range.clone()]),
                         );
                         if let Some(kept) = &mut self.weights {
                             let gain = mixing.lanes[block.lane].sources.len() as f32 / mixing.hands;
@@ -149,8 +157,11 @@ impl Piece<'_> {
                         }
                     },
                 );
+                let values =
+                    compression.resample(simd, (Direction::Image, grade), &weighed, &mut room);
+                copy_mirrored(values, tag.mirrored, packed);
             }
-            tag.live = live_channels(packed, channels);
+            tag.live = live_samples(packed, length);
         }
         for (plane, counts) in self.counts.iter_mut().enumerate().take(mixing.planes()) {
             *counts = weigher.counts(plane);
@@ -159,11 +170,11 @@ impl Piece<'_> {
     }
 }
 
-/// The first channel in which any lane is not zero, and one past the last.
+/// The first sample in which any lane is not zero, and one past the last.
 #[inline(always)]
-fn live_channels(packed: &[Complex32], channels: usize) -> [u16; 2] {
-    let (mut first, mut end) = (channels, 0);
-    for lane in packed.chunks_exact(channels) {
+fn live_samples(packed: &[Complex32], length: usize) -> [u16; 2] {
+    let (mut first, mut end) = (length, 0);
+    for lane in packed.chunks_exact(length) {
         let is_live = |value: &Complex32| *value != Complex32::ZERO;
         first = lane[..first].iter().position(is_live).unwrap_or(first);
         end += lane[end..]

@@ -7,8 +7,8 @@ use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*};
 use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
 use super::{BLOCK, add_product, copy_mirrored, deal, gather};
-use crate::backend::{Pieces, Sink};
-use crate::plan::{Band, Chunk, RowState, RowTag};
+use crate::backend::{Direction, Pieces, Sink};
+use crate::plan::{Band, Chunk, Form, RowState, RowTag};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
 use crate::{Complex32, Error, Result};
@@ -19,11 +19,11 @@ pub(crate) fn unpack(
     mixing: &Mixing,
     level: Level,
     mut output: ArrayViewMut3<Complex32>,
-    chunk: &Chunk,
+    (chunk, form): (&Chunk, Form),
     read: impl FnOnce(Pieces, Sink<Complex32>) -> Result<()>,
     counts: &mut [SampleCounts],
 ) -> Result<()> {
-    let (pieces, piece_rows) = chunk.pieces(mixing.lanes());
+    let (pieces, piece_rows) = chunk.pieces(mixing.lanes(), form);
     // The rows ascend, so each piece owns a stretch of the output.
     let mut parts = Vec::new();
     let mut taken = 0;
@@ -38,10 +38,19 @@ pub(crate) fn unpack(
         let (part, first_row, counts) = &mut *parts[piece].lock().expect("each piece is read once");
         let channels = chunk.band.channels.len();
         let start = piece * piece_rows;
-        let rows = chunk.source_rows[start..].iter().zip(&chunk.tags[start..]);
+        let rows = chunk.source_rows[start..]
+            .iter()
+            .zip(&chunk.tags[start..])
+            .take(piece_rows);
         let mut copy = vec![Complex32::ZERO; 4 * channels];
+        let (compression, mut rest) = (chunk.compression(), samples);
+        let mut room = compression.room(mixing.lanes());
         dispatch!(level, simd => {
-            for ((row, tag), lanes) in rows.zip(samples.chunks_exact(mixing.lanes() * channels)) {
+            for (row, tag) in rows {
+                let grade = form.grade(tag, compression);
+                let values = mixing.lanes() * compression.grades[grade].length as usize;
+                let lanes = rest.split_off(..values).expect("a piece has whole rows");
+                let lanes = compression.resample(simd, (Direction::Predict, grade), lanes, &mut room);
                 tag.state.count(channels, counts);
                 // An overflow in a grid spreads to every sample, so one of each lane is enough to check.
                 if tag.state == RowState::Usable && lanes.iter().step_by(channels).any(|value| !value.is_finite()) {

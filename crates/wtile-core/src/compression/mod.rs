@@ -1,0 +1,280 @@
+//! Track compression: a row's channels stand in for fewer *knots*.
+//!
+//! At each pixel, a row's phase grows in proportion to frequency. If it turns only a few times
+//! across the band at every pixel of the image, each channel's phasor is a fixed mix of the phasors
+//! at a few knot frequencies. So a prediction is made at the knots and *expanded* to the channels,
+//! and the transpose *compresses* the samples before they are gridded.
+
+mod fit;
+mod panel;
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::Simd;
+pub use panel::{Coefficients, PANEL_OUTPUTS, Panel};
+use rayon::prelude::*;
+
+use self::fit::Knots;
+use self::panel::Panels;
+use crate::Complex32;
+use crate::backend::Direction;
+use crate::plan::MAX_BAND_CHANNELS;
+
+/// The most knots for each channel. More would save less than they cost.
+const FINEST_SHARE: f64 = 0.7;
+/// Each grade has this share of the knots of the next finer one.
+const GRADE_STEP: f64 = 0.8;
+/// The most grades with knots. The coarsest has about one for 32 channels, and fewer save little.
+const KNOT_GRADES: usize = 15;
+/// The most grades, that of the channels themselves included.
+pub const MAX_GRADES: usize = KNOT_GRADES + 1;
+/// The tables of this many bands are kept from call to call.
+const CACHED_BANDS: usize = 2;
+/// Bands share their tables if their channels lie alike within this share of their widths.
+const SAME_POSITION: f64 = 1e-11;
+
+/// One choice of samples for a row.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Grade {
+    /// The number of its knots, or of the channels.
+    pub length: u32,
+    /// To compress, and to expand: its first panel, and one past its last. The channels have none.
+    pub panels: [[u32; 2]; 2],
+}
+
+/// The grades of one band. They depend on its channels' places within it, not on their frequencies.
+#[derive(Debug, Default)]
+pub struct Compression {
+    /// From the fewest knots up. The last is the channels themselves.
+    pub grades: Vec<Grade>,
+    /// For each grade: where its samples lie, from -½ to ½ across the band.
+    positions: Vec<Vec<f64>>,
+    /// For each grade with knots: the most turns of phase across the band that it can follow.
+    max_turns: Vec<f64>,
+    panels: Panels,
+}
+
+impl Compression {
+    /// `channels` ascend from -½ to ½.
+    fn new(channels: Vec<f64>, epsilon: f64) -> Self {
+        let count = |step: usize| {
+            let share = FINEST_SHARE * GRADE_STEP.powi(step as i32);
+            (share * channels.len() as f64) as usize / panel::STEP * panel::STEP
+        };
+        let mut counts: Vec<usize> = (0..KNOT_GRADES).rev().map(count).collect();
+        counts.retain(|&count| count > 0);
+        counts.dedup();
+        let fitted = counts.into_par_iter().map(|count| {
+            let knots = Knots::new(count, epsilon);
+            (knots.interpolate(&channels), knots)
+        });
+        let mut compression = Self::default();
+        for (taps, knots) in fitted.collect::<Vec<_>>() {
+            let length = knots.positions.len();
+            compression.grades.push(Grade {
+                length: length as u32,
+                panels: [
+                    compression.panels.add_transpose(&taps),
+                    compression.panels.add(&taps, length),
+                ],
+            });
+            compression.positions.push(knots.positions);
+            compression.max_turns.push(knots.max_turns);
+        }
+        compression.grades.push(Grade {
+            length: channels.len() as u32,
+            ..Grade::zeroed()
+        });
+        compression.positions.push(channels);
+        compression
+    }
+
+    /// The panels of all grades.
+    pub fn panels(&self) -> &[Panel] {
+        &self.panels.list
+    }
+
+    /// The coefficients of all panels.
+    pub fn coefficients(&self) -> &[Coefficients] {
+        &self.panels.coefficients
+    }
+
+    /// For each grade with knots: where they lie, from -½ to ½ across the band.
+    pub(crate) fn knots(&self) -> &[Vec<f64>] {
+        &self.positions[..self.max_turns.len()]
+    }
+
+    /// The coarsest grade for a row whose phase turns this often across the band.
+    #[inline(always)]
+    pub(crate) fn grade_for(&self, turns: f64) -> usize {
+        self.max_turns.iter().filter(|&&max| max < turns).count()
+    }
+
+    /// Takes each lane of `input` from channels to knots when imaging, or back when predicting, and
+    /// returns the result. `room` has [`Compression::room`] values.
+    #[inline(always)]
+    pub(crate) fn resample<'a, S: Simd>(
+        &self,
+        simd: S,
+        (direction, grade): (Direction, usize),
+        input: &'a [Complex32],
+        room: &'a mut [Complex32],
+    ) -> &'a [Complex32] {
+        if grade == self.max_turns.len() {
+            return input;
+        }
+        let Grade { length, panels } = self.grades[grade];
+        let (knots, channels) = (length as usize, self.channels().len());
+        let lengths = match direction {
+            Direction::Image => [channels, knots],
+            Direction::Predict => [knots, channels],
+        };
+        let panels = panels[direction as usize];
+        self.panels.apply(simd, panels, lengths, input, room)
+    }
+
+    /// Room for [`Compression::resample`].
+    pub(crate) fn room(&self, lanes: usize) -> Vec<Complex32> {
+        vec![Complex32::ZERO; lanes * self.channels().len() + PANEL_OUTPUTS]
+    }
+
+    /// The host memory that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        size_of_val(self.panels()) + size_of_val(self.coefficients())
+    }
+
+    fn channels(&self) -> &[f64] {
+        &self.positions[self.max_turns.len()]
+    }
+}
+
+/// The tables of the latest bands. Evenly spaced bands of one length all share theirs.
+#[derive(Default)]
+pub(crate) struct Cache(Vec<Arc<Compression>>);
+
+impl Cache {
+    /// An upper bound on its memory. A channel has at most three sets of coefficients in each grade.
+    pub const BYTES: usize =
+        CACHED_BANDS * MAX_BAND_CHANNELS * KNOT_GRADES * 3 * size_of::<Coefficients>();
+
+    /// The tables for ascending `frequencies`. `epsilon` is the same in every call.
+    pub fn get(&mut self, frequencies: &[f64], epsilon: f64) -> Arc<Compression> {
+        let lowest = frequencies[0];
+        let width = (frequencies[frequencies.len() - 1] - lowest).max(f64::MIN_POSITIVE);
+        let position = |hz: &f64| (hz - lowest) / width - 0.5;
+        let positions: Vec<f64> = frequencies.iter().map(position).collect();
+        let serves = |known: &Arc<Compression>| {
+            let mut pairs = known.channels().iter().zip(&positions);
+            known.channels().len() == positions.len()
+                && pairs.all(|(a, b)| (a - b).abs() <= SAME_POSITION)
+        };
+        let compression = match self.0.iter().position(serves) {
+            Some(index) => self.0.remove(index),
+            None => Arc::new(Compression::new(positions, epsilon)),
+        };
+        self.0.truncate(CACHED_BANDS - 1);
+        self.0.insert(0, compression.clone());
+        compression
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::TAU;
+
+    use fearless_simd::{Level, dispatch};
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::Complex64;
+
+    fn bands() -> Vec<Vec<f64>> {
+        let mut rng = StdRng::seed_from_u64(1);
+        let even = |count: usize| (0..count).map(|c| 1e8 + 1e4 * c as f64).collect();
+        let mut uneven: Vec<f64> = (0..301).map(|_| rng.random::<f64>().powi(3)).collect();
+        uneven.sort_by(f64::total_cmp);
+        let two_ends = (0..90).map(|c| f64::from(c + 5000 * (c / 45))).collect();
+        let mut bands = vec![uneven, two_ends, vec![1e8; 20]];
+        bands.extend([6, 17, 80, 768, MAX_BAND_CHANNELS].map(even));
+        bands
+    }
+
+    fn resample(
+        tables: &Compression,
+        how: (Direction, usize),
+        input: &[Complex32],
+    ) -> Vec<Complex32> {
+        let mut room = tables.room(2);
+        dispatch!(Level::new(), simd => tables.resample(simd, how, input, &mut room).to_vec())
+    }
+
+    #[test]
+    fn every_grade_follows_a_phasor_up_to_its_limit() {
+        for (band, epsilon) in bands()
+            .iter()
+            .flat_map(|b| [1e-2, 1e-4, 1e-5].map(|e| (b, e)))
+        {
+            let tables = Cache::default().get(band, epsilon);
+            assert!(tables.bytes() <= Cache::BYTES / CACHED_BANDS);
+            assert!(!tables.knots().is_empty() && tables.max_turns.is_sorted());
+            for (grade, knots) in tables.knots().iter().enumerate() {
+                for share in [0.0, 0.37, 0.8, 0.93, -1.0] {
+                    let turns = share * tables.max_turns[grade];
+                    assert!(tables.grade_for(turns.abs()) <= grade);
+                    let phasor = |x: &f64| {
+                        let z = Complex64::cis(TAU * turns * x);
+                        Complex32::new(z.re as f32, z.im as f32)
+                    };
+                    let at_knots: Vec<_> = knots.iter().map(phasor).collect();
+                    let expanded = resample(&tables, (Direction::Predict, grade), &at_knots);
+                    assert_eq!(expanded.len(), band.len());
+                    for (value, x) in expanded.iter().zip(tables.channels()) {
+                        let error = f64::from((value - phasor(x)).norm()) / epsilon;
+                        assert!(error < 0.6, "{error} of {epsilon}, {} knots", knots.len());
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn compressing_is_the_transpose_of_expanding() {
+        let mut rng = StdRng::seed_from_u64(2);
+        let mut two_lanes = |length: usize| -> Vec<Complex32> {
+            let draw = |_| Complex32::new(rng.random(), rng.random());
+            (0..2 * length).map(draw).collect()
+        };
+        let dot = |a: &[Complex32], b: &[Complex32]| -> f64 {
+            a.iter()
+                .zip(b)
+                .map(|(a, b)| f64::from((a * b.conj()).re))
+                .sum()
+        };
+        for band in bands() {
+            let tables = Cache::default().get(&band, 1e-4);
+            for (grade, knots) in tables.knots().iter().enumerate() {
+                let (at_knots, at_channels) = (two_lanes(knots.len()), two_lanes(band.len()));
+                let expanded = resample(&tables, (Direction::Predict, grade), &at_knots);
+                let compressed = resample(&tables, (Direction::Image, grade), &at_channels);
+                let ratio = dot(&expanded, &at_channels) / dot(&at_knots, &compressed);
+                assert!((ratio - 1.0).abs() < 1e-6, "{ratio}");
+            }
+        }
+    }
+
+    #[test]
+    fn bands_share_their_tables_only_if_their_channels_lie_alike() {
+        let band = |first: f64, step: f64| -> Vec<f64> {
+            (0..64).map(|c| first + step * f64::from(c)).collect()
+        };
+        let mut cache = Cache::default();
+        let tables = cache.get(&band(1.4e9, 835_937.5), 1e-4);
+        let mut moved = band(1.2e8, 12_207.031_25);
+        assert!(Arc::ptr_eq(&tables, &cache.get(&moved, 1e-4)));
+        moved[7] += 1.0;
+        assert!(!Arc::ptr_eq(&tables, &cache.get(&moved, 1e-4)));
+    }
+}
