@@ -2,6 +2,9 @@
 
 pub use fearless_simd::Level;
 
+/// How far ahead the caller's arrays are fetched. The processor's own prefetching stops at each page.
+pub(crate) const BYTES_AHEAD: usize = 3072;
+
 /// The widest vector instructions that host code may use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum InstructionSet {

@@ -96,6 +96,7 @@ impl<'a> Coordinates<'a> {
     /// For u, v and w: the largest magnitude in wavelengths among the rows that hold any usable
     /// sample, and a row that has it.
     pub(crate) fn farthest(&self, visibilities: Option<&Visibilities>) -> [(f64, usize); 3] {
+        const BLOCK: usize = 1 << 15;
         let per_metre = self.frequencies.fold(0.0, |top, &hz| hz.max(top)) / LIGHT_SPEED;
         let farther = |a: [(f64, usize); 3], b: [(f64, usize); 3]| {
             [0, 1, 2].map(|axis| {
@@ -106,19 +107,21 @@ impl<'a> Coordinates<'a> {
                 }
             })
         };
-        let rows = (0..self.rows()).into_par_iter().with_min_len(1 << 14);
-        rows.fold(Default::default, |far: [(f64, usize); 3], row| {
-            let Some(uvw) = self.finite_uvw(row) else {
-                return far;
-            };
-            let here = uvw.map(|metres| (metres.abs() * per_metre, row));
-            let extends = (0..3).any(|axis| here[axis].0 > far[axis].0);
-            match extends && visibilities.is_none_or(|data| data.has_usable_sample(row)) {
-                true => farther(far, here),
-                false => far,
+        let within = |first: usize| {
+            let mut far = [(0.0, 0); 3];
+            for row in first..self.rows().min(first + BLOCK) {
+                let reach = [0, 1, 2].map(|axis| self.uvw[[row, axis]].abs() * per_metre);
+                if (0..3).any(|axis| reach[axis] > far[axis].0)
+                    && self.finite_uvw(row).is_some()
+                    && visibilities.is_none_or(|data| data.has_usable_sample(row))
+                {
+                    far = farther(far, reach.map(|wavelengths| (wavelengths, row)));
+                }
             }
-        })
-        .reduce(Default::default, farther)
+            far
+        };
+        let firsts = (0..self.rows()).into_par_iter().step_by(BLOCK);
+        firsts.map(within).reduce(Default::default, farther)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::aligned::Aligned;
 use crate::vector::{WIDEST, load, phasor, store};
 
 /// Runs are copied this many samples at a time, and the next run overwrites the excess.
-pub const STEP: usize = FREQUENCY_PADDING;
+pub const STEP: usize = FREQUENCY_PADDING / 2;
 /// About the runs of a typical item. Longer items overlap their own loads.
 const PREFETCHED_RUNS: usize = 24;
 /// The room for one value of each sample.

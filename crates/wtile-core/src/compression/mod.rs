@@ -16,7 +16,7 @@ pub use panel::{Coefficients, PANEL_OUTPUTS, Panel};
 use rayon::prelude::*;
 
 use self::fit::Knots;
-use self::panel::Panels;
+use self::panel::{KNOT_STEP, Panels};
 use crate::Complex32;
 use crate::backend::Direction;
 use crate::plan::MAX_BAND_CHANNELS;
@@ -61,7 +61,7 @@ impl Compression {
     fn new(channels: Vec<f64>, epsilon: f64) -> Self {
         let count = |step: usize| {
             let share = FINEST_SHARE * GRADE_STEP.powi(step as i32);
-            (share * channels.len() as f64) as usize / panel::STEP * panel::STEP
+            (share * channels.len() as f64) as usize / KNOT_STEP * KNOT_STEP
         };
         let mut counts: Vec<usize> = (0..KNOT_GRADES).rev().map(count).collect();
         counts.retain(|&count| count > 0);
@@ -76,8 +76,8 @@ impl Compression {
             compression.grades.push(Grade {
                 length: length as u32,
                 panels: [
-                    compression.panels.add_transpose(&taps),
-                    compression.panels.add(&taps, length),
+                    compression.panels.add_compressing(&taps, length),
+                    compression.panels.add_expanding(&taps),
                 ],
             });
             compression.positions.push(knots.positions);
@@ -112,32 +112,40 @@ impl Compression {
         self.max_turns.iter().filter(|&&max| max < turns).count()
     }
 
-    /// Takes each lane of `input` from channels to knots when imaging, or back when predicting, and
-    /// returns the result. `room` has [`Compression::room`] values.
+    /// Takes the `lanes` of a row from channels to the samples of a grade when imaging, or back when
+    /// predicting. Those of a mirrored row are conjugated.
     #[inline(always)]
-    pub(crate) fn resample<'a, S: Simd>(
+    pub(crate) fn resample<S: Simd>(
         &self,
         simd: S,
-        (direction, grade): (Direction, usize),
-        input: &'a [Complex32],
-        room: &'a mut [Complex32],
-    ) -> &'a [Complex32] {
+        (direction, grade, lanes): (Direction, usize, usize),
+        (mut input, mirrored): (&[Complex32], bool),
+        mut output: &mut [Complex32],
+    ) {
         if grade == self.max_turns.len() {
-            return input;
+            return copy_mirrored(input, mirrored, output);
         }
         let Grade { length, panels } = self.grades[grade];
         let (knots, channels) = (length as usize, self.channels().len());
-        let lengths = match direction {
-            Direction::Image => [channels, knots],
-            Direction::Predict => [knots, channels],
+        let (inputs, outputs) = match direction {
+            Direction::Image => (channels, knots),
+            Direction::Predict => (knots, channels),
         };
-        let panels = panels[direction as usize];
-        self.panels.apply(simd, panels, lengths, input, room)
-    }
-
-    /// Room for [`Compression::resample`].
-    pub(crate) fn room(&self, lanes: usize) -> Vec<Complex32> {
-        vec![Complex32::ZERO; lanes * self.channels().len() + PANEL_OUTPUTS]
+        let (matrix, sign) = (
+            (direction, panels[direction as usize]),
+            if mirrored { -1.0 } else { 1.0 },
+        );
+        // Two lanes share each load of coefficients.
+        for _ in 0..lanes / 2 {
+            let (from, to);
+            ((from, input), (to, output)) =
+                (input.split_at(2 * inputs), output.split_at_mut(2 * outputs));
+            self.panels.apply::<S, 2>(simd, matrix, (from, sign), to);
+        }
+        if lanes % 2 == 1 {
+            self.panels
+                .apply::<S, 1>(simd, matrix, (input, sign), output);
+        }
     }
 
     /// The host memory that it holds.
@@ -147,6 +155,18 @@ impl Compression {
 
     fn channels(&self) -> &[f64] {
         &self.positions[self.max_turns.len()]
+    }
+}
+
+/// Copies values, and conjugates them if the row is mirrored.
+#[inline(always)]
+fn copy_mirrored(from: &[Complex32], mirrored: bool, to: &mut [Complex32]) {
+    // Flipping the sign bit of whole pairs needs no shuffles.
+    let flip: u64 = bytemuck::cast([0, u32::from(mirrored) << 31]);
+    let (from, to): (&[[u8; 8]], &mut [[u8; 8]]) =
+        (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = (u64::from_ne_bytes(*from) ^ flip).to_ne_bytes();
     }
 }
 
@@ -204,11 +224,15 @@ mod tests {
 
     fn resample(
         tables: &Compression,
-        how: (Direction, usize),
+        (direction, grade): (Direction, usize),
         input: &[Complex32],
     ) -> Vec<Complex32> {
-        let mut room = tables.room(2);
-        dispatch!(Level::new(), simd => tables.resample(simd, how, input, &mut room).to_vec())
+        let mut lengths = [tables.channels().len(), tables.knots()[grade].len()];
+        lengths.rotate_left(direction as usize);
+        let lanes = input.len() / lengths[0];
+        let mut output = vec![Complex32::from(f32::NAN); lanes * lengths[1]];
+        dispatch!(Level::new(), simd => tables.resample(simd, (direction, grade, lanes), (input, false), &mut output));
+        output
     }
 
     #[test]
@@ -243,9 +267,9 @@ mod tests {
     #[test]
     fn compressing_is_the_transpose_of_expanding() {
         let mut rng = StdRng::seed_from_u64(2);
-        let mut two_lanes = |length: usize| -> Vec<Complex32> {
+        let mut three_lanes = |length: usize| -> Vec<Complex32> {
             let draw = |_| Complex32::new(rng.random(), rng.random());
-            (0..2 * length).map(draw).collect()
+            (0..3 * length).map(draw).collect()
         };
         let dot = |a: &[Complex32], b: &[Complex32]| -> f64 {
             a.iter()
@@ -256,7 +280,7 @@ mod tests {
         for band in bands() {
             let tables = Cache::default().get(&band, 1e-4);
             for (grade, knots) in tables.knots().iter().enumerate() {
-                let (at_knots, at_channels) = (two_lanes(knots.len()), two_lanes(band.len()));
+                let (at_knots, at_channels) = (three_lanes(knots.len()), three_lanes(band.len()));
                 let expanded = resample(&tables, (Direction::Predict, grade), &at_knots);
                 let compressed = resample(&tables, (Direction::Image, grade), &at_channels);
                 let ratio = dot(&expanded, &at_channels) / dot(&at_knots, &compressed);

@@ -1,4 +1,4 @@
-//! Banded matrices, as dense panels that each add some inputs to sixteen outputs.
+//! Banded matrices, as dense panels that each take some inputs to sixteen outputs.
 
 use std::ops::Range;
 
@@ -7,16 +7,13 @@ use fearless_simd::{Simd, f32x16, prelude::*};
 
 use super::fit::Taps;
 use crate::Complex32;
-use crate::simd::prefetch;
+use crate::backend::Direction;
+use crate::simd::{BYTES_AHEAD, prefetch};
 
 /// The outputs of a panel. Those beyond the matrix have coefficients of zero.
 pub const PANEL_OUTPUTS: usize = 16;
-/// The inputs of a panel, and the knots of a grade, are a multiple of this.
-pub(super) const STEP: usize = 4;
-/// The most inputs of a panel, which keeps its sums short and its coefficients in the cache.
-const MAX_INPUTS: usize = 64;
-/// Inputs that come from memory are fetched this far ahead.
-const BYTES_AHEAD: usize = 4096;
+/// A panel that compresses begins this many knots after the one before, and completes that many.
+pub(super) const KNOT_STEP: usize = 4;
 
 /// What one input adds to each output of its panel.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -29,7 +26,7 @@ pub struct Coefficients(pub [f32; PANEL_OUTPUTS]);
 pub struct Panel {
     /// Its first input.
     pub first_input: u32,
-    /// The number of its inputs.
+    /// The number of its inputs, which may be none.
     pub inputs: u32,
     /// Its first output.
     pub first_output: u32,
@@ -45,29 +42,15 @@ pub(super) struct Panels {
 }
 
 impl Panels {
-    /// Appends the matrix from `knots` to `channels`, and returns the range of its panels.
-    pub fn add(&mut self, channels: &[Taps], knots: usize) -> [u32; 2] {
-        let first_panel = self.list.len() as u32;
-        for (first, block) in (0..)
-            .step_by(PANEL_OUTPUTS)
-            .zip(channels.chunks(PANEL_OUTPUTS))
-        {
-            let inputs = block[0].first..block[block.len() - 1].knots().end;
-            self.push(inputs, knots, first, |knot, output| {
-                block.get(output).map_or(0.0, |taps| taps.weight(knot))
-            });
-        }
-        [first_panel, self.list.len() as u32]
-    }
-
-    /// Appends the matrix from `channels` to their knots, and returns the range of its panels.
-    pub fn add_transpose(&mut self, channels: &[Taps]) -> [u32; 2] {
+    /// Appends the matrix from `channels` to `knots`, and returns the range of its panels.
+    pub fn add_compressing(&mut self, channels: &[Taps], knots: usize) -> [u32; 2] {
         let (first_panel, mut start) = (self.list.len() as u32, 0);
-        let most = MAX_INPUTS.min(channels.len() / STEP * STEP);
-        while let Some(&Taps { first, .. }) = channels.get(start) {
-            let fits = |taps: &&Taps| taps.knots().end <= first + PANEL_OUTPUTS;
-            let end = start + channels[start..].iter().take(most).take_while(fits).count();
-            self.push(start..end, channels.len(), first, |channel, output| {
+        for first in (0..knots).step_by(KNOT_STEP) {
+            let below = |knot: usize| channels[start..].partition_point(|taps| taps.first < knot);
+            // Inputs go in pairs, and those that begin at the next panel's first knot fit this one too.
+            let paired = below(first + KNOT_STEP).next_multiple_of(2);
+            let end = start + paired.min(below(first + KNOT_STEP + 1));
+            self.push(start..end, first, |channel, output| {
                 channels[channel].weight(first + output)
             });
             start = end;
@@ -75,76 +58,118 @@ impl Panels {
         [first_panel, self.list.len() as u32]
     }
 
-    /// Pads `inputs` to whole steps, within the `total` that there are.
+    /// Appends its transpose, likewise.
+    pub fn add_expanding(&mut self, channels: &[Taps]) -> [u32; 2] {
+        let first_panel = self.list.len() as u32;
+        let firsts = (0..).step_by(PANEL_OUTPUTS);
+        for (first, block) in firsts.zip(channels.chunks(PANEL_OUTPUTS)) {
+            let (start, end) = (block[0].first, block[block.len() - 1].knots().end);
+            // Knots are even in number, so there is room for whole pairs.
+            let extra = (end - start) % 2;
+            let knots = if start > 0 {
+                start - extra..end
+            } else {
+                0..end + extra
+            };
+            self.push(knots, first, |knot, output| {
+                block.get(output).map_or(0.0, |taps| taps.weight(knot))
+            });
+        }
+        [first_panel, self.list.len() as u32]
+    }
+
     fn push(
         &mut self,
         inputs: Range<usize>,
-        total: usize,
         first_output: usize,
         coefficient: impl Fn(usize, usize) -> f32,
     ) {
-        let count = inputs.len().next_multiple_of(STEP);
-        let first = inputs.start.min(total - count);
         self.list.push(Panel {
-            first_input: first as u32,
-            inputs: count as u32,
+            first_input: inputs.start as u32,
+            inputs: inputs.len() as u32,
             first_output: first_output as u32,
             first_coefficients: self.coefficients.len() as u32,
         });
-        let coefficients = (first..first + count).map(|input| match inputs.contains(&input) {
-            true => Coefficients(std::array::from_fn(|output| coefficient(input, output))),
-            false => Coefficients::zeroed(),
-        });
-        self.coefficients.extend(coefficients);
+        let column = |input| Coefficients(std::array::from_fn(|output| coefficient(input, output)));
+        self.coefficients.extend(inputs.map(column));
     }
 
-    /// Multiplies each lane of `input` by a matrix, into the start of `room`, which must be longer
-    /// than the result by a panel's outputs.
+    /// Multiplies `N` lanes by a matrix, and their imaginary parts by `sign`.
     #[inline(always)]
-    pub fn apply<'a, S: Simd>(
+    pub fn apply<S: Simd, const N: usize>(
         &self,
         simd: S,
-        [first, end]: [u32; 2],
-        [inputs, outputs]: [usize; 2],
-        input: &[Complex32],
-        room: &'a mut [Complex32],
-    ) -> &'a [Complex32] {
-        let lanes = input.len() / inputs;
-        room[..lanes * outputs + PANEL_OUTPUTS].fill(Complex32::ZERO);
+        (direction, [first, end]): (Direction, [u32; 2]),
+        (input, sign): (&[Complex32], f32),
+        output: &mut [Complex32],
+    ) {
+        let (inputs, outputs) = (input.len() / N, output.len() / N);
+        let zero = f32x16::splat(simd, 0.0);
+        let mut open = [[zero; 2]; N];
         for panel in &self.list[first as usize..end as usize] {
             let count = panel.inputs as usize;
             let coefficients = &self.coefficients[panel.first_coefficients as usize..][..count];
-            for lane in 0..lanes {
-                let values = &input[lane * inputs + panel.first_input as usize..][..count];
-                let sums = &mut room[lane * outputs + panel.first_output as usize..];
-                add_panel(simd, coefficients, values, &mut sums[..PANEL_OUTPUTS]);
+            let values = &input[panel.first_input as usize..];
+            let sums = multiply::<S, N>(simd, coefficients, values, inputs);
+            for lane in 0..N {
+                let rest =
+                    &mut output[lane * outputs + panel.first_output as usize..(lane + 1) * outputs];
+                let [re, im] = sums[lane];
+                if direction == Direction::Image {
+                    let [open_re, open_im] = &mut open[lane];
+                    *open_re = open_re.slide::<KNOT_STEP>(zero) + re;
+                    *open_im = im.mul_add(sign, open_im.slide::<KNOT_STEP>(zero));
+                    let complete = open_re.zip_low(*open_im).split().0;
+                    complete.store_slice(bytemuck::cast_slice_mut(&mut rest[..KNOT_STEP]));
+                } else {
+                    let whole = rest.first_chunk::<PANEL_OUTPUTS>();
+                    prefetch(simd, whole.map(|whole| &whole[..]), BYTES_AHEAD);
+                    crate::samples::gather([re, im * sign], bytemuck::cast_slice_mut(rest));
+                }
             }
         }
-        &room[..lanes * outputs]
     }
 }
 
+/// For each lane: the real and imaginary parts of a panel's outputs. Lanes are `stride` apart.
 #[inline(always)]
-fn add_panel<S: Simd>(
+fn multiply<S: Simd, const N: usize>(
     simd: S,
     coefficients: &[Coefficients],
     values: &[Complex32],
-    outputs: &mut [Complex32],
-) {
-    // Two sums of each part, so that a product need not wait for the one before.
-    let mut sums = [[f32x16::splat(simd, 0.0); 2]; 2];
-    let steps = coefficients.as_chunks::<STEP>().0.iter();
-    for (coefficients, values) in steps.zip(values.as_chunks::<STEP>().0) {
-        prefetch(simd, Some(values), BYTES_AHEAD);
-        for index in 0..STEP {
-            let column = f32x16::from_slice(simd, &coefficients[index].0);
-            let [re, im] = &mut sums[index % 2];
-            *re = column.mul_add(values[index].re, *re);
-            *im = column.mul_add(values[index].im, *im);
+    stride: usize,
+) -> [[f32x16<S>; 2]; N] {
+    let mut lanes = [&values[..0]; N];
+    for (lane, own) in lanes.iter_mut().enumerate() {
+        *own = &values[lane * stride..][..coefficients.len()];
+    }
+    // Odd and even inputs have their own sums, so that a product need not wait for the one before.
+    let [mut even, mut odd] = [[[f32x16::splat(simd, 0.0); 2]; N]; 2];
+    let (pairs, last) = coefficients.as_chunks::<2>();
+    for (index, [first, second]) in pairs.iter().enumerate() {
+        for lane in 0..N {
+            let pair = &lanes[lane].as_chunks::<2>().0[index];
+            prefetch(simd, Some(pair), BYTES_AHEAD);
+            add_column(simd, &mut even[lane], first, pair[0]);
+            add_column(simd, &mut odd[lane], second, pair[1]);
         }
     }
-    let (low, high) = (sums[0][0] + sums[1][0]).interleave(sums[0][1] + sums[1][1]);
-    let (first, second) = bytemuck::cast_slice_mut(outputs).split_at_mut(PANEL_OUTPUTS);
-    (f32x16::from_slice(simd, first) + low).store_slice(first);
-    (f32x16::from_slice(simd, second) + high).store_slice(second);
+    for lane in 0..N {
+        if let [last] = last {
+            add_column(simd, &mut even[lane], last, lanes[lane][2 * pairs.len()]);
+        }
+        even[lane] = [even[lane][0] + odd[lane][0], even[lane][1] + odd[lane][1]];
+    }
+    even
+}
+
+#[inline(always)]
+fn add_column<S: Simd>(
+    simd: S,
+    [re, im]: &mut [f32x16<S>; 2],
+    column: &Coefficients,
+    value: Complex32,
+) {
+    let column = f32x16::from_slice(simd, &column.0);
+    (*re, *im) = (column.mul_add(value.re, *re), column.mul_add(value.im, *im));
 }

@@ -12,7 +12,7 @@ use crate::layout::Field;
 /// The most channels in a band, so that a run always fits a work item.
 pub const MAX_BAND_CHANNELS: usize = MAX_ITEM_SAMPLES;
 /// The last frequency of each grade is repeated this often, so that vectors may read past a run.
-pub const FREQUENCY_PADDING: usize = 8;
+pub const FREQUENCY_PADDING: usize = 16;
 /// The most frequencies in a band. All grades together have under four knots for each channel.
 pub const MAX_BAND_FREQUENCIES: usize = 5 * MAX_BAND_CHANNELS + MAX_GRADES * FREQUENCY_PADDING;
 

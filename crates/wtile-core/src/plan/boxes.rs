@@ -1,19 +1,23 @@
 //! Sorts the runs of one wedge into work items and subgrids.
 
-use std::ops::Range;
+use std::hash::BuildHasher;
 
 use fearless_simd::Simd;
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::track::Track;
+use super::track::{LANES, Track};
 use super::wedge::LeafGroup;
 use super::{
-    Item, MAX_BAND_CHANNELS, MAX_ITEM_SAMPLES, MAX_SUBGRID_ITEMS, Row, RowTag, Run, Subgrid, Wedge,
-    copies,
+    Item, MAX_BAND_CHANNELS, MAX_ITEM_SAMPLES, MAX_SUBGRID_ITEMS, Run, Subgrid, Wedge, copies,
 };
 use crate::layout::{Layout, TileKey};
 
-const GATHERED_ROWS: usize = 32;
+/// Rows are split until they have this many runs. Short loops then take them all, with no branch
+/// at the end of a row, so that the lookups of many runs overlap.
+const PENDING_RUNS: usize = 256;
+/// Room for those, for one more row, and for what vectors write beyond it.
+const PENDING_ROOM: usize = PENDING_RUNS + MAX_BAND_CHANNELS + LANES;
 
 /// A box's place along U, V and w, the A-terms, and whether the rows are mirrored, in two words.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,6 +32,11 @@ impl ItemKey {
             word(v, u as u32 | u32::from(mirrored) << 31),
             word(w, u32::from(p) << 16 | u32::from(q)),
         )
+    }
+
+    #[inline(always)]
+    fn raised(self, slabs: i32) -> Self {
+        Self(self.0, self.1.wrapping_add((slabs as u64) << 32))
     }
 
     fn place(self) -> [i32; 3] {
@@ -53,12 +62,53 @@ struct OpenItem {
     runs: u32,
 }
 
+/// The items of a wedge while they are filled.
+#[derive(Default)]
+struct OpenItems {
+    items: Vec<OpenItem>,
+    /// The latest item of each key.
+    latest: HashTable<u32>,
+}
+
+impl OpenItems {
+    /// An item of this key that can take `samples` more.
+    #[inline(always)]
+    fn with_room(&mut self, key: ItemKey, samples: u16) -> u32 {
+        let item = |index: &u32| &self.items[*index as usize];
+        match self
+            .latest
+            .find(FxBuildHasher.hash_one(key), |index| item(index).key == key)
+        {
+            Some(index) if usize::from(item(index).samples + samples) <= MAX_ITEM_SAMPLES => *index,
+            _ => self.open(key),
+        }
+    }
+
+    #[inline(never)]
+    fn open(&mut self, key: ItemKey) -> u32 {
+        let (index, items) = (self.items.len() as u32, &self.items);
+        let key_of = |&index: &u32| items[index as usize].key;
+        let entry = self.latest.entry(
+            FxBuildHasher.hash_one(key),
+            |index| key_of(index) == key,
+            |index| FxBuildHasher.hash_one(key_of(index)),
+        );
+        entry.insert(index);
+        self.items.push(OpenItem {
+            key,
+            samples: 0,
+            runs: 0,
+        });
+        index
+    }
+}
+
 /// One thread's tables.
 #[derive(Default)]
 pub(super) struct Scratch {
-    /// The item that each key is filling.
-    open: FxHashMap<ItemKey, u32>,
-    items: Vec<OpenItem>,
+    open: OpenItems,
+    /// Runs that have no item yet. Each one's `end` is its own length.
+    pending: Vec<(ItemKey, Run)>,
     /// Each run after its item.
     runs: Vec<(u32, Run)>,
     /// For each leaf, its items' numbers below their boxes' ranks within it.
@@ -68,75 +118,72 @@ pub(super) struct Scratch {
 
 impl Scratch {
     /// At worst each run has an item of its own.
-    pub const BYTES_PER_RUN: usize = size_of::<(u32, Run)>()
-        + size_of::<OpenItem>()
-        + size_of::<u64>()
-        + 2 * size_of::<(ItemKey, u32)>();
+    pub const BYTES_PER_RUN: usize =
+        size_of::<(u32, Run)>() + size_of::<OpenItem>() + size_of::<u64>() + 3 * size_of::<u32>();
 
-    /// Splits rows into runs.
+    /// Splits tracks into runs, and gives each run an item.
     #[inline(always)]
-    pub fn add_rows<S: Simd>(
+    pub fn add_tracks<S: Simd>(
         &mut self,
         simd: S,
         layout: &Layout,
         frequencies: &[f64],
-        rows: &[Row],
-        tags: &[RowTag],
-        members: &[u32],
+        mut tracks: &[Track],
     ) {
         let spread = copies(layout) as i32 / 2;
-        let mut starts = [0; MAX_BAND_CHANNELS + 1];
-        // Gathering first lets the cache misses of many rows overlap.
-        for block in members.chunks(GATHERED_ROWS) {
-            let mut gathered = [(Row::default(), RowTag::default()); GATHERED_ROWS];
-            for (entry, &row) in gathered.iter_mut().zip(block) {
-                *entry = (rows[row as usize], tags[row as usize]);
+        // For each pending run: its first frequency, and whether it is the last of its track.
+        let (mut starts, mut is_last) = ([0; PENDING_ROOM], [false; PENDING_ROOM]);
+        while !tracks.is_empty() {
+            let (mut count, mut taken) = (0, 0);
+            while count < PENDING_RUNS && taken < tracks.len() {
+                count += tracks[taken].split(simd, frequencies, &mut starts[count..]);
+                is_last[count - 1] = true;
+                taken += 1;
             }
-            for (&row, (coordinates, tag)) in block.iter().zip(&gathered) {
-                let track = Track::new(layout, coordinates);
-                let mirrored = tag.mirrored && layout.mixing.jones.is_some();
-                let live = tag.live.map(|sample| coordinates.first_frequency + sample);
-                for run in track.split(simd, frequencies, live, &mut starts).windows(2) {
-                    let [u, v, w] = track.place(frequencies[usize::from(run[0])]);
-                    for slab in w - spread..w + spread + 1 {
-                        let key = ItemKey::new([u, v, slab], tag.aterms, mirrored);
-                        self.push(key, row, run[0]..run[1]);
-                    }
-                }
-            }
+            let mut owner = 0;
+            self.pending.clear();
+            let runs = starts.array_windows().zip(&mut is_last[..count]);
+            self.pending.extend(runs.map(
+                #[inline(always)]
+                |(&[first, next], is_last)| {
+                    let (track, is_last) = (&tracks[owner], std::mem::take(is_last));
+                    owner += usize::from(is_last);
+                    let end = std::hint::select_unpredictable(is_last, track.live[1], next);
+                    let place = track.place(frequencies[usize::from(first)]);
+                    let run = Run {
+                        row: track.row,
+                        frequency: first,
+                        end: end - first,
+                    };
+                    (ItemKey::new(place, track.aterms, track.mirrored), run)
+                },
+            ));
+            (-spread..=spread).for_each(|slabs| self.take_pending(slabs));
+            tracks = &tracks[taken..];
         }
     }
 
-    #[inline(always)]
-    fn push(&mut self, key: ItemKey, row: u32, frequencies: Range<u16>) {
-        let has_room = |&index: &u32| {
-            usize::from(self.items[index as usize].samples) + frequencies.len() <= MAX_ITEM_SAMPLES
-        };
-        let index = match self.open.get(&key).copied().filter(has_room) {
-            Some(index) => index,
-            None => self.open_item(key),
-        };
-        let item = &mut self.items[index as usize];
-        item.samples += frequencies.len() as u16;
-        item.runs += 1;
-        let run = Run {
-            row,
-            frequency: frequencies.start,
-            end: item.samples,
-        };
-        self.runs.push((index, run));
-    }
-
-    #[inline(never)]
-    fn open_item(&mut self, key: ItemKey) -> u32 {
-        let index = self.items.len() as u32;
-        self.open.insert(key, index);
-        self.items.push(OpenItem {
-            key,
-            samples: 0,
-            runs: 0,
-        });
-        index
+    /// Adds each pending run to the item of its box, or of the box so many `slabs` above.
+    fn take_pending(&mut self, slabs: i32) {
+        let Self {
+            open,
+            pending,
+            runs,
+            ..
+        } = self;
+        runs.extend(pending.iter().map(|&(key, run)| {
+            let index = open.with_room(key.raised(slabs), run.end);
+            let item = &mut open.items[index as usize];
+            item.samples += run.end;
+            item.runs += 1;
+            (
+                index,
+                Run {
+                    end: item.samples,
+                    ..run
+                },
+            )
+        }));
     }
 
     /// Fills `by_leaf`, and returns the leaves in order, each with its list's number.
@@ -145,7 +192,7 @@ impl Scratch {
         let sizes = [boxes, boxes, slabs];
         // Items open along their rows, so most lie in the leaf of the one before.
         let (mut corner, mut list) = ([i32::MIN; 3], 0);
-        for (item, number) in self.items.iter().zip(0u64..) {
+        for (item, number) in self.open.items.iter().zip(0u64..) {
             let [u, v, w] = item.key.place();
             let place = [u, v, w + slabs / 2];
             let within = |corner: [i32; 3]| {
@@ -191,7 +238,7 @@ impl Scratch {
                 1
             };
             most_stacked = most_stacked.max(stacked);
-            let [u, v, w] = self.items[members[0] as u32 as usize]
+            let [u, v, w] = self.open.items[members[0] as u32 as usize]
                 .key
                 .place()
                 .map(f64::from);
@@ -208,7 +255,7 @@ impl Scratch {
                 offset: [(rank >> 20) * box_cells, (rank >> 8 & 0xfff) * box_cells],
             });
             for &member in members {
-                let item = &mut self.items[member as u32 as usize];
+                let item = &mut self.open.items[member as u32 as usize];
                 // From here on `runs` is where the item's next run goes.
                 let runs = std::mem::replace(&mut item.runs, first_run);
                 wedge.items.push(Item {
@@ -242,11 +289,11 @@ impl Scratch {
         }
         wedge.runs.resize(self.runs.len(), Run::default());
         for (item, run) in self.runs.drain(..) {
-            let next = &mut self.items[item as usize].runs;
+            let next = &mut self.open.items[item as usize].runs;
             wedge.runs[*next as usize] = run;
             *next += 1;
         }
-        self.open.clear();
-        self.items.clear();
+        self.open.latest.clear();
+        self.open.items.clear();
     }
 }

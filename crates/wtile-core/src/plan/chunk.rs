@@ -14,9 +14,8 @@ use crate::memory::Capacity;
 use crate::report::SampleCounts;
 use crate::{Complex32, Result};
 
-/// A row's number, coordinates and tag, and its entry in the planner's sort.
-pub(super) const BYTES_PER_ROW: usize =
-    size_of::<usize>() + size_of::<Row>() + size_of::<RowTag>() + size_of::<u32>();
+/// A row's number, coordinates and tag.
+pub(super) const BYTES_PER_ROW: usize = size_of::<usize>() + size_of::<Row>() + size_of::<RowTag>();
 
 /// Whether a row can be gridded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

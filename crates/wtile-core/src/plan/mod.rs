@@ -9,6 +9,7 @@ mod band;
 mod boxes;
 mod chunk;
 mod order;
+mod partition;
 mod track;
 mod wedge;
 

@@ -14,6 +14,9 @@ use crate::visibility::{Baselines, Coordinates};
 /// Rows are sorted at most this many chunks at a time, so that memory does not grow with the data.
 pub(crate) const SORTED_CHUNKS: usize = 32;
 
+/// The runs that a row may have beyond the widths of boxes that it spans: its first, and one for each axis.
+const LOOSE_RUNS: usize = 4;
+
 /// The rows of one call, with what the planner needs to place them.
 #[derive(Clone, Copy)]
 pub(crate) struct Input<'a> {
@@ -150,12 +153,16 @@ impl<'a> RowOrder<'a> {
         let per_cell = band.width() / subgrid.box_cells as f64;
         let per_wavelength = band.width() / subgrid.slab_thickness;
         move |position| {
+            // No row could have a tighter bound, so none need be read.
+            if channels <= LOOSE_RUNS {
+                return channels * copies;
+            }
             let Some((per_hz, _)) = self.input.project(self.row(position)) else {
                 return 0;
             };
             let [u, v, w] = per_hz.map(f64::abs);
             let faces = (u + v) * per_cell + w * per_wavelength;
-            (faces as usize).saturating_add(4).min(channels) * copies
+            (faces as usize).saturating_add(LOOSE_RUNS).min(channels) * copies
         }
     }
 

@@ -49,7 +49,7 @@ impl Packed {
         let (pieces, piece_rows) = chunk.pieces(lanes, Form::Compressed);
         let row_length = lanes * chunk.channels();
         write(&pieces, &|piece, mut values| {
-            let (mut room, mut combined) = (compression.room(lanes), Vec::new());
+            let mut combined = vec![Complex32::ZERO; row_length];
             let rows = (piece * piece_rows..chunk.rows.len()).take(piece_rows);
             dispatch!(level, simd => for index in rows {
                 let (row, grade) = (&chunk.rows[index], usize::from(chunk.tags[index].grade));
@@ -57,17 +57,16 @@ impl Packed {
                 let mut channels = &self.data[index * row_length..][..row_length];
                 if let Some([keep, sign]) = samples.shares() {
                     let knots = &predicted[row.first_sample as usize * lanes..][..length];
-                    let model = compression.resample(simd, (Direction::Predict, grade), knots, &mut room);
-                    let inputs = channels.iter().zip(&self.weights[index * row_length..]).zip(model);
-                    combined.resize(row_length, Complex32::ZERO);
-                    for (value, ((data, &weight), model)) in combined.iter_mut().zip(inputs) {
-                        let sum = data * keep + model * (sign * weight);
+                    compression.resample(simd, (Direction::Predict, grade, lanes), (knots, false), &mut combined);
+                    let inputs = channels.iter().zip(&self.weights[index * row_length..]);
+                    for (value, (data, &weight)) in combined.iter_mut().zip(inputs) {
+                        let sum = data * keep + *value * (sign * weight);
                         *value = if weight > 0.0 { sum } else { Complex32::ZERO };
                     }
                     channels = &combined;
                 }
-                let knots = compression.resample(simd, (Direction::Image, grade), channels, &mut room);
-                values.split_off_mut(..length).expect("a piece has whole rows").copy_from_slice(knots);
+                let knots = values.split_off_mut(..length).expect("a piece has whole rows");
+                compression.resample(simd, (Direction::Image, grade, lanes), (channels, false), knots);
             });
         })
     }

@@ -94,7 +94,7 @@ fn deal<S: Simd, const N: usize>(simd: S, floats: &[f32]) -> [f32x16<S>; N] {
 
 /// The inverse of [`deal`]. `floats` may be too short for them all.
 #[inline(always)]
-fn gather<S: Simd, const N: usize>(mut vectors: [f32x16<S>; N], floats: &mut [f32]) {
+pub(crate) fn gather<S: Simd, const N: usize>(mut vectors: [f32x16<S>; N], floats: &mut [f32]) {
     for _ in 0..N.ilog2() {
         let old = vectors;
         for i in 0..N / 2 {
@@ -119,16 +119,4 @@ fn add_product<S: Simd>(sum: Parts<S>, coefficient: Complex32, [re, im]: Parts<S
         re.mul_add(coefficient.re, im.mul_add(-coefficient.im, sum[0])),
         im.mul_add(coefficient.re, re.mul_add(coefficient.im, sum[1])),
     ]
-}
-
-/// Copies values, and conjugates them if the row is mirrored.
-#[inline(always)]
-fn copy_mirrored(from: &[Complex32], mirrored: bool, to: &mut [Complex32]) {
-    // Flipping the sign bit of whole pairs needs no shuffles.
-    let flip: u64 = bytemuck::cast([0, u32::from(mirrored) << 31]);
-    let (from, to): (&[[u8; 8]], &mut [[u8; 8]]) =
-        (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
-    for (to, from) in to.iter_mut().zip(from) {
-        *to = (u64::from_ne_bytes(*from) ^ flip).to_ne_bytes();
-    }
 }

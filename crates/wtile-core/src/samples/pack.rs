@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use fearless_simd::{Level, Simd, dispatch};
 
+use super::gather;
 use super::weigh::{Weigher, adjacent};
-use super::{copy_mirrored, gather};
 use crate::backend::{Direction, Pieces, Source};
 use crate::plan::{Band, Chunk, Form, RowState, RowTag};
 use crate::polarization::Mixing;
@@ -97,7 +97,6 @@ impl Piece<'_> {
         let mut weigher = Weigher::new(simd, mixing, self.visibilities, band);
         let mut unweighed = SampleCounts::default();
         let (compression, lanes) = (&*band.compression, mixing.lanes());
-        let mut room = compression.room(lanes);
         let mut weighed = vec![Complex32::ZERO; lanes * channels];
         for (index, (&row, tag)) in self.rows.iter().zip(&mut *self.tags).enumerate() {
             let grade = self.form.grade(tag, compression);
@@ -130,9 +129,12 @@ impl Piece<'_> {
                 None
             };
             if let Some(values) = in_place {
-                let values =
-                    compression.resample(simd, (Direction::Image, grade), values, &mut room);
-                copy_mirrored(values, tag.mirrored, packed);
+                compression.resample(
+                    simd,
+                    (Direction::Image, grade, 1),
+                    (values, tag.mirrored),
+                    packed,
+                );
             }
             if in_place.is_some() && all_finite(bytemuck::cast_slice(packed)) {
                 unweighed.used += channels as u64;
@@ -157,9 +159,12 @@ impl Piece<'_> {
                         }
                     },
                 );
-                let values =
-                    compression.resample(simd, (Direction::Image, grade), &weighed, &mut room);
-                copy_mirrored(values, tag.mirrored, packed);
+                compression.resample(
+                    simd,
+                    (Direction::Image, grade, lanes),
+                    (&weighed, tag.mirrored),
+                    packed,
+                );
             }
             tag.live = live_samples(packed, length);
         }

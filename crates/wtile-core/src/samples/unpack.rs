@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*};
 use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
-use super::{BLOCK, add_product, copy_mirrored, deal, gather};
+use super::{BLOCK, add_product, deal, gather};
 use crate::backend::{Direction, Pieces, Sink};
 use crate::plan::{Band, Chunk, Form, RowState, RowTag};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
+use crate::simd::{BYTES_AHEAD, prefetch};
 use crate::{Complex32, Error, Result};
 
 /// Writes the chunk's samples from `read` to their places in `output`, and adds to the counts of
@@ -44,20 +45,19 @@ pub(crate) fn unpack(
             .take(piece_rows);
         let mut copy = vec![Complex32::ZERO; 4 * channels];
         let (compression, mut rest) = (chunk.compression(), samples);
-        let mut room = compression.room(mixing.lanes());
+        let mut expanded = vec![Complex32::ZERO; mixing.lanes() * channels];
         dispatch!(level, simd => {
             for (row, tag) in rows {
                 let grade = form.grade(tag, compression);
-                let values = mixing.lanes() * compression.grades[grade].length as usize;
-                let lanes = rest.split_off(..values).expect("a piece has whole rows");
-                let lanes = compression.resample(simd, (Direction::Predict, grade), lanes, &mut room);
+                let length = compression.grades[grade].length as usize;
+                let lanes = rest.split_off(..mixing.lanes() * length).expect("a piece has whole rows");
                 tag.state.count(channels, counts);
                 // An overflow in a grid spreads to every sample, so one of each lane is enough to check.
-                if tag.state == RowState::Usable && lanes.iter().step_by(channels).any(|value| !value.is_finite()) {
+                if tag.state == RowState::Usable && lanes.iter().step_by(length).any(|value| !value.is_finite()) {
                     overflowed.store(true, Ordering::Relaxed);
                 }
                 let row = part.index_axis_mut(Axis(0), row - *first_row);
-                unpack_row(simd, (mixing, &chunk.band), tag, lanes, &mut copy, row);
+                unpack_row(simd, (mixing, &chunk.band), (tag, grade), lanes, [&mut expanded, &mut copy], row);
             }
         });
     })?;
@@ -72,14 +72,14 @@ pub(crate) fn unpack(
     }
 }
 
-/// `copy` has room for a row of four correlations.
+/// `expanded` has room for the lanes of a row, and `copy` for its four correlations.
 #[inline(always)]
 fn unpack_row<S: Simd>(
     simd: S,
     (mixing, band): (&Mixing, &Band),
-    tag: &RowTag,
+    (tag, grade): (&RowTag, usize),
     lanes: &[Complex32],
-    copy: &mut [Complex32],
+    [expanded, copy]: [&mut [Complex32]; 2],
     mut row: ArrayViewMut2<Complex32>,
 ) {
     let (channels, correlations) = (band.channels.len(), mixing.correlations);
@@ -92,11 +92,22 @@ fn unpack_row<S: Simd>(
         Some(values) => &mut values[band.channels[0] * stride..][..channels * stride],
         None => &mut copy[..channels * stride],
     };
-    match stride {
-        _ if tag.state != RowState::Usable => values.fill(Complex32::ZERO),
-        1 => copy_mirrored(lanes, tag.mirrored, values),
-        2 => mix::<S, 4>(simd, mixing, tag.mirrored, lanes, values),
-        _ => mix::<S, 8>(simd, mixing, tag.mirrored, lanes, values),
+    if tag.state == RowState::Usable {
+        let how = (Direction::Predict, grade, mixing.lanes());
+        let target = if stride == 1 {
+            &mut *values
+        } else {
+            &mut *expanded
+        };
+        band.compression
+            .resample(simd, how, (lanes, tag.mirrored), target);
+        match stride {
+            1 => {}
+            2 => mix::<S, 4>(simd, mixing, expanded, values),
+            _ => mix::<S, 8>(simd, mixing, expanded, values),
+        }
+    } else {
+        values.fill(Complex32::ZERO);
     }
     if !in_place {
         for (correlation, mut column) in row.columns_mut().into_iter().enumerate() {
@@ -112,14 +123,10 @@ fn unpack_row<S: Simd>(
 fn mix<S: Simd, const F: usize>(
     simd: S,
     mixing: &Mixing,
-    mirrored: bool,
     lanes: &[Complex32],
     values: &mut [Complex32],
 ) {
-    let (channels, sign) = (
-        lanes.len() / mixing.lanes(),
-        if mirrored { -1.0 } else { 1.0 },
-    );
+    let channels = lanes.len() / mixing.lanes();
     let blocks = bytemuck::cast_slice_mut(values).chunks_mut(F * BLOCK);
     for (floats, first) in blocks.zip((0..channels).step_by(BLOCK)) {
         let mut sums = [f32x16::splat(simd, 0.0); F];
@@ -135,9 +142,10 @@ fn mix<S: Simd, const F: usize>(
             for &(correlation, coefficient) in &lane.sources {
                 let at = 2 * correlation % F;
                 [sums[at], sums[at + 1]] =
-                    add_product([sums[at], sums[at + 1]], coefficient, [re, im * sign]);
+                    add_product([sums[at], sums[at + 1]], coefficient, [re, im]);
             }
         }
+        prefetch(simd, Some(floats), BYTES_AHEAD);
         gather(sums, floats);
     }
 }

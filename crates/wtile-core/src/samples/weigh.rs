@@ -9,12 +9,9 @@ use crate::error::check_shape;
 use crate::plan::Band;
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
-use crate::simd::prefetch;
+use crate::simd::{BYTES_AHEAD, prefetch};
 use crate::visibility::Visibilities;
 use crate::{Complex32, Error, Result};
-
-/// The processor's own prefetching stops at each page, and the arithmetic here hides what follows.
-const BYTES_AHEAD: usize = 3072;
 
 /// A block of one lane of one row. Where the weight is zero, so is the value.
 pub(super) struct Block<S: Simd> {
