@@ -70,7 +70,7 @@ impl<B: Backend> Backend for Spy<B> {
             chunk_samples: 1 << 20,
             batch_items: 1 << 18,
             window_pixels: 4 << 20,
-            gather_rows: false,
+            least_gathered_bytes: usize::MAX,
         }
     }
 

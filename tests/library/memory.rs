@@ -13,6 +13,7 @@ use wtile::{
 use crate::case::{Case, data_difference, field, image_difference};
 
 on_every_backend!(
+    long_rows_are_swept_so_that_chunks_share_little,
     any_budget_gives_the_same_result_or_a_refusal,
     chunks_give_the_same_result,
     each_w_plane_is_transformed_once,
@@ -379,4 +380,24 @@ fn huge_jobs_on_the_cpu() {
 fn huge_jobs_on_the_gpu() {
     offsets_pass_32_bits_in_the_grid(Backend::Cuda);
     offsets_pass_32_bits_in_the_data(Backend::Cuda);
+}
+
+fn long_rows_are_swept_so_that_chunks_share_little(backend: Backend) {
+    let case = Case::random(backend, field(1024, 10.0), 1500, 512, 0.05);
+    let (data, mut image) = (case.random_data(), case.empty_image());
+    let visibilities = Visibilities::new(data.view());
+    let (expected, whole) = case.image_with(&mut case.plan(), &visibilities);
+    // Buffers for a tenth of the rows make ten chunks.
+    let workload = Workload {
+        rows: Some(150),
+        ..Workload::of(&case.coordinates(), None).unwrap()
+    };
+    let mut plan = case.plan();
+    let mut imager = plan.imager(&workload).unwrap();
+    imager.add(&case.coordinates(), &visibilities).unwrap();
+    let swept = imager.finish(image.view_mut()).unwrap();
+    case.check("image", image_difference(&image, &expected), 0.3);
+    assert_eq!((whole.work.chunks, swept.work.chunks), (1, 10));
+    assert_eq!(swept.work.tile_pixels, whole.work.tile_pixels);
+    assert!(swept.work.subgrids < whole.work.subgrids * 3 / 2);
 }

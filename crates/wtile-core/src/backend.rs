@@ -38,9 +38,9 @@ pub struct Preferences {
     pub batch_items: usize,
     /// Values in the windows of one batch of tiles.
     pub window_pixels: usize,
-    /// Whether to gather rows of like direction in uv into a chunk. Small chunks then share few
-    /// boxes, but the caller's arrays are no longer read in order.
-    pub gather_rows: bool,
+    /// Rows of like direction in uv are gathered into a chunk if each has this many bytes of data.
+    /// Chunks then share few boxes and tiles, but the caller's arrays are no longer read in order.
+    pub least_gathered_bytes: usize,
 }
 
 /// A stretch of a buffer that is moved in pieces, several at once.

@@ -221,7 +221,7 @@ impl Capacity {
                     ample_bytes
                 },
             ]
-        } else if liked.gather_rows && workload.single_call && antennas == 0 {
+        } else if liked.least_gathered_bytes == 0 && workload.single_call && antennas == 0 {
             SWEEP_POOL_BYTES.map(|least| least.max(grid_bytes / SWEEP_POOL_SHARE))
         } else {
             [ample_bytes; 2]

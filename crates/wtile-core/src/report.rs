@@ -48,7 +48,8 @@ pub enum Stage {
     Planning,
     /// Evaluating A-terms, on the host.
     ATerms,
-    /// Moving samples to or from the backend, and patches to or from a grid on the host, waiting included.
+    /// Moving samples to or from the backend, and patches to or from a grid on the host,
+    /// waiting included. Where this runs beside planning, only the time that outlasts it counts.
     Transfer,
     /// Between the channels and the knots of data that stay on a GPU. On the host it is part of `Transfer`.
     Compression,

@@ -9,6 +9,7 @@ use crate::Result;
 use crate::backend::{Backend, Column, Direction, MAX_SHIFT_MEMBERS, Member, ShiftBatch};
 use crate::layout::{Layout, TileKey, TileLevel, Window};
 use crate::memory::Capacity;
+use crate::plan::direction;
 
 /// A tile's key and slot.
 type Tile = (TileKey, u32);
@@ -56,8 +57,8 @@ impl Pool {
         Some(entry.slot)
     }
 
-    fn remove(&mut self, chosen: impl Fn(&Entry) -> bool) -> Vec<Tile> {
-        let removed = self.entries.extract_if(|_, entry| chosen(entry));
+    fn remove(&mut self, chosen: impl Fn(TileKey, &Entry) -> bool) -> Vec<Tile> {
+        let removed = self.entries.extract_if(|&key, entry| chosen(key, entry));
         let tiles: Vec<Tile> = removed.map(|(key, entry)| (key, entry.slot)).collect();
         self.free.extend(tiles.iter().map(|tile| tile.1));
         tiles
@@ -117,7 +118,7 @@ impl TileTree {
         let mut ages: Vec<u64> = entries.map(|entry| entry.last_used).collect();
         let middle = ages.len() / 2;
         let median = *ages.select_nth_unstable(middle).1;
-        self.evict(stages, level, |entry| entry.last_used <= median)?;
+        self.evict(stages, level, |_, entry| entry.last_used <= median)?;
         Ok(self
             .acquire(level, key, additions)
             .expect("a slot was just freed"))
@@ -139,18 +140,27 @@ impl TileTree {
     /// Passes on the tiles whose sums have grown too long for single precision.
     pub fn relieve_crowded(&mut self, stages: &mut Stages) -> Result<()> {
         let limit = stages.layout.accuracy.max_additions;
-        self.evict_from_both(stages, |entry| entry.additions >= limit)
+        self.evict_from_both(stages, |_, entry| entry.additions >= limit)
+    }
+
+    /// Passes on the tiles that lie wholly below a direction, which no later row will reach.
+    pub fn flush_behind(&mut self, stages: &mut Stages, swept: f32) -> Result<()> {
+        let is_behind = |[u, v, _]: TileKey, _: &Entry| {
+            let leading_corner = [u + i32::from(v < 0), v + 1, 0];
+            direction(leading_corner.map(f64::from)) < swept
+        };
+        self.evict_from_both(stages, is_behind)
     }
 
     /// Passes on every tile.
     pub fn flush(&mut self, stages: &mut Stages) -> Result<()> {
-        self.evict_from_both(stages, |_| true)
+        self.evict_from_both(stages, |_, _| true)
     }
 
     fn evict_from_both(
         &mut self,
         stages: &mut Stages,
-        chosen: impl Fn(&Entry) -> bool,
+        chosen: impl Fn(TileKey, &Entry) -> bool,
     ) -> Result<()> {
         self.evict(stages, TileLevel::Leaf, &chosen)?;
         self.evict(stages, TileLevel::Branch, &chosen)
@@ -160,7 +170,7 @@ impl TileTree {
         &mut self,
         stages: &mut Stages,
         level: TileLevel,
-        chosen: impl Fn(&Entry) -> bool,
+        chosen: impl Fn(TileKey, &Entry) -> bool,
     ) -> Result<()> {
         let tiles = self.pools[level as usize].remove(chosen);
         match self.direction {

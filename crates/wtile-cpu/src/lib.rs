@@ -106,7 +106,7 @@ impl Backend for CpuBackend {
             chunk_samples: CHUNK_SAMPLES_PER_THREAD * threads,
             batch_items: 1 << 17,
             window_pixels: WINDOW_PIXELS_PER_THREAD * threads,
-            gather_rows: true,
+            least_gathered_bytes: 0,
         }
     }
 

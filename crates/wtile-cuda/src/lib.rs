@@ -42,6 +42,9 @@ use crate::kernels::Kernels;
 /// Work items in a batch for each multiprocessor: enough that a launch's tail is short beside it.
 const ITEMS_PER_MULTIPROCESSOR: usize = 2048;
 
+/// The host reads scattered rows as fast as adjacent ones once each fills a page.
+const PAGE_BYTES: usize = 4096;
+
 /// Tensor cores make samples cheap beside subgrids, and a second term shares the first one's phasors.
 pub const SUBGRID_COSTS: SubgridCosts = SubgridCosts {
     least_nodes: 24,
@@ -109,11 +112,11 @@ impl Backend for CudaBackend {
     fn preferences(&self) -> Preferences {
         Preferences {
             subgrids: SUBGRID_COSTS,
-            slots: 2,
+            slots: 3,
             chunk_samples: 64 << 20,
             batch_items: ITEMS_PER_MULTIPROCESSOR * self.multiprocessors,
             window_pixels: 32 << 20,
-            gather_rows: false,
+            least_gathered_bytes: PAGE_BYTES,
         }
     }
 

@@ -213,9 +213,10 @@ impl Staging {
         copies.try_for_each(|(target, parts)| {
             self.upload_buffer(stream, target, |mut room| {
                 for part in parts {
-                    room.split_off_mut(..part.len())
-                        .expect("counted above")
-                        .copy_from_slice(part);
+                    copy_past_cache(
+                        part,
+                        room.split_off_mut(..part.len()).expect("counted above"),
+                    );
                 }
             })
         })

@@ -23,6 +23,7 @@ use crate::memory::{self, Capacity, Footprint, MemoryKind, Workload};
 use crate::plan::{Chunk, Planner};
 use crate::report::{ProgressCallback, Report};
 use crate::simd::Level;
+use crate::tiles::Stages;
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
@@ -224,6 +225,13 @@ impl Pipeline {
         })
     }
 
+    fn stages(&mut self) -> Stages<'_> {
+        Stages {
+            layout: &self.layout,
+            backend: &mut *self.backend,
+        }
+    }
+
     fn antennas(&self) -> usize {
         self.options
             .aterms
@@ -266,7 +274,9 @@ impl Pipeline {
     fn begin(&mut self, direction: Direction, workload: &Workload) -> Result<run::Run<'_>> {
         let capacity = self.reserve(workload, self.budget()?)?;
         self.backend.begin(direction)?;
-        Ok(run::Run::new(self, direction, capacity))
+        let mut run = run::Run::new(self, direction, capacity);
+        run.single_call = workload.single_call;
+        Ok(run)
     }
 
     fn reserve(&mut self, workload: &Workload, mut budget: Footprint) -> Result<Capacity> {

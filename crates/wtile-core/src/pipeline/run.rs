@@ -12,7 +12,7 @@ use super::{Farthest, Pipeline};
 use crate::backend::{Backend, Direction};
 use crate::layout::TileLevel;
 use crate::memory::Capacity;
-use crate::plan::{Band, Batch, Chunk, Form, Input, RowOrder, SORTED_CHUNKS, bands};
+use crate::plan::{Band, Batch, Chunk, Form, Input, RowOrder, bands};
 use crate::report::{Progress, Report, SampleCounts, Stage};
 use crate::samples::{Mover, Packed};
 use crate::tiles::{Stages, TileTree};
@@ -33,6 +33,8 @@ pub(super) struct Run<'a> {
     pub pipeline: &'a mut Pipeline,
     pub report: Report,
     pub progress: Progress,
+    /// Whether the caller expects to give all rows in one call.
+    pub single_call: bool,
     direction: Direction,
     capacity: Capacity,
     tree: TileTree,
@@ -55,6 +57,7 @@ impl<'a> Run<'a> {
             pipeline,
             report,
             progress: Progress::default(),
+            single_call: false,
             direction,
             capacity,
             tree: TileTree::new(direction, &capacity),
@@ -125,18 +128,28 @@ impl<'a> Run<'a> {
             aterms: aterms.as_deref().zip(coordinates.baselines.as_ref()),
         };
         let bands = bands(coordinates.frequencies, aterms.as_deref());
-        let gather_rows = self.backend().preferences().gather_rows;
-        let stretch = (SORTED_CHUNKS * self.capacity.chunk_rows).min(RowOrder::MAX_ROWS);
+        let (capacity, liked) = (self.capacity, self.backend().preferences());
+        let stretch = RowOrder::most_sorted(&layout, &capacity, &liked);
+        let band_channels = coordinates.channels() / bands.len().max(1);
         let mut in_flight = VecDeque::new();
         for start in (0..coordinates.rows()).step_by(stretch) {
             let rows = start..coordinates.rows().min(start + stretch);
-            let order = self.timed(Stage::Planning, |_| RowOrder::new(input, rows, gather_rows));
-            for channels in &bands {
+            let has_last_rows = self.single_call && rows.end == coordinates.rows();
+            let order = self.timed(Stage::Planning, |_| {
+                RowOrder::new(input, rows, band_channels, (&capacity, &liked))
+            });
+            for (index, channels) in bands.iter().enumerate() {
+                let is_last_sweep = has_last_rows && index + 1 == bands.len();
                 let band = &self.timed(Stage::Planning, |run| {
                     Arc::new(Band::new(&input, channels, &mut run.pipeline.compressions))
                 });
                 let chunks = self.timed(Stage::Planning, |run| order.chunks(band, &run.capacity));
                 for (positions, run_bound) in chunks {
+                    let swept = if is_last_sweep {
+                        order.swept_before(positions.start)
+                    } else {
+                        0.0
+                    };
                     let mut chunk = self.pipeline.spare_chunks.pop().unwrap_or_default();
                     self.timed(Stage::Planning, |_| {
                         order.collect(positions, &mut chunk.source_rows);
@@ -151,7 +164,7 @@ impl<'a> Run<'a> {
                         Samples::Later(_, requests) => {
                             requests.add(chunk, self.pipeline, &self.capacity)
                         }
-                        Samples::In(visibilities) => self.gather(chunk, visibilities)?,
+                        Samples::In(visibilities) => self.gather(chunk, visibilities, swept)?,
                         Samples::Keep(visibilities, store) => {
                             self.keep(&input, chunk, visibilities, store)?
                         }
@@ -172,6 +185,42 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// Plans a chunk and moves samples at the same time, so that neither leaves threads idle.
+    fn plan_and_move(
+        &mut self,
+        planned: Option<&mut Chunk>,
+        work: impl FnOnce(Mover) -> Result<()> + Send,
+    ) -> Result<()> {
+        let Pipeline {
+            layout,
+            options,
+            planner,
+            backend,
+            ..
+        } = &mut *self.pipeline;
+        let (level, timings) = (options.level, &mut self.report.timings);
+        let mover = Mover {
+            backend: &mut **backend,
+            mixing: &layout.mixing,
+            level,
+            counts: &mut self.report.samples,
+        };
+        let Some(chunk) = planned else {
+            return timings.time(Stage::Transfer, || work(mover));
+        };
+        let start = Instant::now();
+        let (planning, outcome) = rayon::join(
+            || {
+                planner.plan(layout, level, chunk);
+                start.elapsed()
+            },
+            || work(mover),
+        );
+        timings.add(Stage::Planning, planning);
+        timings.add(Stage::Transfer, start.elapsed() - planning);
+        outcome
+    }
+
     fn plan(&mut self, chunk: &mut Chunk) {
         let Pipeline {
             layout,
@@ -182,16 +231,6 @@ impl<'a> Run<'a> {
         self.report.timings.time(Stage::Planning, || {
             planner.plan(layout, options.level, chunk)
         });
-    }
-
-    fn transfer(&mut self, work: impl FnOnce(Mover) -> Result<()>) -> Result<()> {
-        let mover = Mover {
-            backend: &mut *self.pipeline.backend,
-            mixing: &self.pipeline.layout.mixing,
-            level: self.pipeline.options.level,
-            counts: &mut self.report.samples,
-        };
-        self.report.timings.time(Stage::Transfer, || work(mover))
     }
 
     /// Hands a planned chunk to the backend. Returns its slot.
@@ -214,11 +253,15 @@ impl<'a> Run<'a> {
         in_flight: &mut VecDeque<(usize, Chunk)>,
         output: ArrayViewMut3<Complex32>,
     ) -> Result<()> {
-        self.plan(&mut chunk);
         let full = in_flight.len() == self.slots();
-        if let Some((slot, oldest)) = in_flight.pop_front_if(|_| full) {
-            self.collect((slot, 0), (&oldest, Form::Compressed), output)?;
-            self.pipeline.spare_chunks.push(oldest);
+        match in_flight.pop_front_if(|_| full) {
+            Some((slot, oldest)) => {
+                self.plan_and_move(Some(&mut chunk), |mover| {
+                    mover.unpack((slot, 0), (&oldest, Form::Compressed), output)
+                })?;
+                self.pipeline.spare_chunks.push(oldest);
+            }
+            None => self.plan(&mut chunk),
         }
         in_flight.push_back((self.submit(&chunk)?, chunk));
         Ok(())
@@ -226,16 +269,26 @@ impl<'a> Run<'a> {
 
     /// Packs rows to image, after any that are waiting. They wait in turn while their chunk has room,
     /// since small calls that share a chunk share their subgrids.
-    fn gather(&mut self, mut chunk: Chunk, visibilities: &Visibilities) -> Result<()> {
+    ///
+    /// Neither these rows nor any later ones lie below the direction `swept`.
+    fn gather(&mut self, mut chunk: Chunk, visibilities: &Visibilities, swept: f32) -> Result<()> {
         let (layout, capacity) = (self.pipeline.layout.clone(), self.capacity);
-        let is_full = |waiting: &Chunk| !waiting.has_room_for(&chunk, &layout, &capacity);
-        if self.waiting.as_ref().is_some_and(is_full) {
-            self.grid_waiting()?;
+        let mut full = self
+            .waiting
+            .take_if(|waiting| !waiting.has_room_for(&chunk, &layout, &capacity));
+        if let Some(mut full) = full.take_if(|_| capacity.slots == 1) {
+            self.plan(&mut full);
+            self.grid(full, swept)?;
         }
         let first =
             self.waiting.as_ref().map_or(0, Chunk::compressed_samples) * layout.mixing.lanes();
-        let slot = self.next_slot();
-        self.transfer(|mover| mover.pack((slot, first), &mut chunk, visibilities))?;
+        let slot = (self.loaded + usize::from(full.is_some())) % capacity.slots;
+        self.plan_and_move(full.as_mut(), |mover| {
+            mover.pack((slot, first), &mut chunk, visibilities)
+        })?;
+        if let Some(full) = full {
+            self.grid(full, swept)?;
+        }
         match &mut self.waiting {
             Some(waiting) => {
                 waiting.append(&chunk, &layout);
@@ -246,12 +299,14 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn grid_waiting(&mut self) -> Result<()> {
-        if let Some(mut chunk) = self.waiting.take() {
-            self.enqueue(&mut chunk)?;
-            self.pipeline.spare_chunks.push(chunk);
+    /// Grids a planned chunk, and passes on the tiles below `swept` while the host packs the next.
+    fn grid(&mut self, chunk: Chunk, swept: f32) -> Result<()> {
+        self.submit(&chunk)?;
+        self.pipeline.spare_chunks.push(chunk);
+        match swept > 0.0 {
+            true => self.tree.flush_behind(&mut self.pipeline.stages(), swept),
+            false => Ok(()),
         }
-        Ok(())
     }
 
     fn keep(
@@ -289,10 +344,7 @@ impl<'a> Run<'a> {
         work.runs += totals.runs as u64;
         work.items += totals.items as u64;
         work.subgrids += totals.subgrids as u64;
-        let stages = &mut Stages {
-            layout: &self.pipeline.layout,
-            backend: &mut *self.pipeline.backend,
-        };
+        let stages = &mut self.pipeline.stages();
         let send = |tree: &mut TileTree, stages: &mut Stages, batch: &mut Batch| {
             tree.prepare(stages, TileLevel::Leaf)?;
             if !batch.items.is_empty() {
@@ -340,17 +392,17 @@ impl<'a> Run<'a> {
         chunk: (&Chunk, Form),
         output: ArrayViewMut3<Complex32>,
     ) -> Result<()> {
-        self.transfer(|mover| mover.unpack(place, chunk, output))
+        self.plan_and_move(None, |mover| mover.unpack(place, chunk, output))
     }
 
     /// Adds every row and every tile to the grid.
     pub fn flush_tiles(&mut self) -> Result<()> {
         self.check_in()?;
-        self.grid_waiting()?;
-        self.tree.flush(&mut Stages {
-            layout: &self.pipeline.layout,
-            backend: &mut *self.pipeline.backend,
-        })
+        if let Some(mut chunk) = self.waiting.take() {
+            self.plan(&mut chunk);
+            self.grid(chunk, 0.0)?;
+        }
+        self.tree.flush(&mut self.pipeline.stages())
     }
 
     pub fn finish(mut self) -> Result<Report> {

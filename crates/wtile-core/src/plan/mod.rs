@@ -20,7 +20,7 @@ pub use band::{FREQUENCY_PADDING, MAX_BAND_CHANNELS, MAX_BAND_FREQUENCIES};
 use bytemuck::{Pod, Zeroable};
 pub use chunk::Chunk;
 pub(crate) use chunk::{Form, RowState, RowTag};
-pub(crate) use order::{Input, RowOrder, SORTED_CHUNKS};
+pub(crate) use order::{Input, RowOrder, direction};
 pub(crate) use wedge::Planner;
 pub use wedge::{Tally, Wedge};
 
@@ -156,12 +156,7 @@ pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferenc
         + capacity.chunk_runs * wedge::BYTES_PER_RUN
         + aterms;
     let batch = capacity.batch_items * size_of::<u32>();
-    let sorted = liked.gather_rows || layout.mixing.jones.is_some();
-    let order = if sorted {
-        SORTED_CHUNKS * capacity.chunk_rows * size_of::<u64>()
-    } else {
-        0
-    };
+    let order = RowOrder::most_sorted(layout, capacity, liked) * size_of::<u64>();
     // One more chunk is planned while those in the slots are in flight.
     (capacity.slots + 1) * chunk
         + batch

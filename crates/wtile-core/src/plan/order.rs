@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Band, copies};
-use crate::LIGHT_SPEED;
+use super::{Band, MAX_BAND_CHANNELS, copies};
 use crate::aterm::ATermSettings;
+use crate::backend::Preferences;
 use crate::layout::Layout;
 use crate::memory::Capacity;
 use crate::visibility::{Baselines, Coordinates};
+use crate::{Complex32, LIGHT_SPEED};
 
 /// Rows are sorted at most this many chunks at a time, so that memory does not grow with the data.
-pub(crate) const SORTED_CHUNKS: usize = 32;
+const SORTED_CHUNKS: usize = 32;
 
 /// The runs that a row may have beyond the widths of boxes that it spans: its first, and one for each axis.
 const LOOSE_RUNS: usize = 4;
@@ -49,7 +50,7 @@ impl Input<'_> {
 
 /// A number from 0 to 1 that grows with a row's angle in the uv plane.
 #[inline]
-pub(super) fn direction([u, v, _]: [f64; 3]) -> f32 {
+pub(crate) fn direction([u, v, _]: [f64; 3]) -> f32 {
     (0.5 + 0.5 * v / (u + v.abs() + f64::MIN_POSITIVE)) as f32
 }
 
@@ -62,26 +63,60 @@ pub(crate) struct RowOrder<'a> {
     rows: Range<usize>,
     /// The rank of each row above its offset in `rows`; empty to keep the caller's order.
     sorted: Vec<u64>,
+    by_direction: bool,
 }
 
 impl<'a> RowOrder<'a> {
     /// Bits for a row's offset, and for its direction. The time slot has the rest.
     const OFFSET_BITS: u32 = 28;
     const DIRECTION_BITS: u32 = 12;
-    /// The most rows in one order.
-    pub const MAX_ROWS: usize = 1 << Self::OFFSET_BITS;
+    const LAST_DIRECTION: u64 = (1 << Self::DIRECTION_BITS) - 1;
 
-    pub fn new(input: Input<'a>, rows: Range<usize>, by_direction: bool) -> Self {
+    /// The most rows in one order.
+    pub fn most_sorted(layout: &Layout, capacity: &Capacity, liked: &Preferences) -> usize {
+        let gathered_channels = liked.least_gathered_bytes / Self::channel_bytes(layout);
+        let chunk_rows = match layout.mixing.jones {
+            Some(_) => capacity.chunk_rows,
+            None => Self::chunk_rows(capacity, gathered_channels),
+        };
+        (SORTED_CHUNKS * chunk_rows).min(1 << Self::OFFSET_BITS)
+    }
+
+    fn channel_bytes(layout: &Layout) -> usize {
+        layout.mixing.correlations * size_of::<Complex32>()
+    }
+
+    fn chunk_rows(capacity: &Capacity, channels: usize) -> usize {
+        capacity
+            .chunk_rows
+            .min(capacity.chunk_samples / channels.clamp(1, MAX_BAND_CHANNELS))
+    }
+
+    /// For bands of about so many `channels`.
+    pub fn new(
+        input: Input<'a>,
+        rows: Range<usize>,
+        channels: usize,
+        (capacity, liked): (&Capacity, &Preferences),
+    ) -> Self {
         let each = || rows.clone().into_par_iter().with_min_len(1 << 12);
         let in_time_order = input.aterms.is_none_or(|(_, baselines)| {
             each().all(|row| row == rows.start || baselines.times[row - 1] <= baselines.times[row])
         });
+        // Rows that share a chunk anyway gain nothing by being gathered.
+        let time_slots = input
+            .time_slot(rows.end - 1)
+            .abs_diff(input.time_slot(rows.start))
+            + 1;
+        let by_direction = channels * Self::channel_bytes(input.layout)
+            >= liked.least_gathered_bytes
+            && (!in_time_order || rows.len() / time_slots > Self::chunk_rows(capacity, channels));
         let mut sorted = Vec::new();
         if by_direction || !in_time_order {
             let rank = |row: usize| {
                 let projected = input.project(row).filter(|_| by_direction);
                 let direction = projected.map_or(0.0, |(per_hz, _)| direction(per_hz));
-                let step = (direction * ((1 << Self::DIRECTION_BITS) - 1) as f32) as u64;
+                let step = (direction * Self::LAST_DIRECTION as f32) as u64;
                 let rank = (input.time_slot(row) as u64) << Self::DIRECTION_BITS | step;
                 rank << Self::OFFSET_BITS | (row - rows.start) as u64
             };
@@ -92,6 +127,7 @@ impl<'a> RowOrder<'a> {
             input,
             rows,
             sorted,
+            by_direction,
         }
     }
 
@@ -99,6 +135,16 @@ impl<'a> RowOrder<'a> {
     fn row(&self, position: usize) -> usize {
         let offset = |rank: &u64| (rank & ((1 << Self::OFFSET_BITS) - 1)) as usize;
         self.rows.start + self.sorted.get(position).map_or(position, offset)
+    }
+
+    /// A direction below which no row lies from this position on.
+    pub fn swept_before(&self, position: usize) -> f32 {
+        let rank = |position: usize| self.sorted[position] >> Self::OFFSET_BITS;
+        let slot = |position: usize| rank(position) >> Self::DIRECTION_BITS;
+        match self.by_direction && slot(position) == slot(self.rows.len() - 1) {
+            true => (rank(position) & Self::LAST_DIRECTION) as f32 / Self::LAST_DIRECTION as f32,
+            false => 0.0,
+        }
     }
 
     /// The rows at these positions, ascending.
@@ -114,7 +160,7 @@ impl<'a> RowOrder<'a> {
     /// The positions of each chunk, and an upper bound on its runs.
     pub fn chunks(&self, band: &Band, capacity: &Capacity) -> Vec<(Range<usize>, usize)> {
         let (channels, count) = (band.channels.len(), self.rows.len());
-        let most_rows = capacity.chunk_rows.min(capacity.chunk_samples / channels);
+        let most_rows = Self::chunk_rows(capacity, channels);
         let most_per_row = channels * copies(self.input.layout);
         let block = (capacity.chunk_runs / most_per_row)
             .min(most_rows)
