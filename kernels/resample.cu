@@ -59,12 +59,12 @@ __device__ inline void apply_panels(const ResampleArguments& arguments, const u3
             float column[TURN / 2];
 #pragma unroll
             for (u32 k = 0; k < TURN; k += 2) {
-                if (first + k + half < panel.inputs)
+                if (first + k < panel.inputs)
                     column[k / 2] = __ldg(coefficients + (first + k) * PANEL_OUTPUTS);
             }
 #pragma unroll
             for (u32 k = 0; k < TURN; k += 2) {
-                if (first + k + half < panel.inputs) sum = sum + values[first + k] * column[k / 2];
+                if (first + k < panel.inputs) sum = sum + values[first + k] * column[k / 2];
             }
         }
         const float other = __shfl_xor_sync(ALL_LANES, half ? sum.x : sum.y, PANEL_OUTPUTS);

@@ -75,7 +75,7 @@ impl AverageBeam {
         let baselines = coordinates.baselines.as_ref().ok_or_else(|| {
             Error::invalid("`Coordinates::baselines`", "absent", "given with A-terms")
         })?;
-        (0..rows).try_for_each(|row| self.aterms.check_row(baselines, row))?;
+        self.aterms.check_rows(baselines)?;
         let sums = self.threads.run(|| {
             let slots = Slots::new(self, coordinates, baselines, visibilities)?;
             self.converged_series(&slots)

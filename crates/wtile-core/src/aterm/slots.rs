@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ndarray::ArrayViewMut3;
+use rayon::prelude::*;
 
 use super::{ATermQuery, ATerms};
 use crate::simd::all_finite;
@@ -87,9 +88,25 @@ impl ATermSettings {
         nearest(&self.frequencies, frequency)
     }
 
-    /// Checks that there are terms for a row's antennas and time.
-    #[inline]
-    pub fn check_row(&self, baselines: &Baselines, row: usize) -> Result<()> {
+    /// Checks that there are terms for each row's antennas and time, and names the first that has none.
+    pub fn check_rows(&self, baselines: &Baselines) -> Result<()> {
+        const BLOCK: usize = 1 << 14;
+        let rows = baselines.times.len();
+        let check_block = |first: usize| {
+            for row in first..rows.min(first + BLOCK) {
+                self.check_row(baselines, row)?;
+            }
+            Ok(())
+        };
+        let firsts = (0..rows).into_par_iter().step_by(BLOCK);
+        firsts
+            .map(check_block)
+            .find_first(Result::is_err)
+            .unwrap_or(Ok(()))
+    }
+
+    #[inline(always)]
+    fn check_row(&self, baselines: &Baselines, row: usize) -> Result<()> {
         for antenna in [baselines.antenna1[row], baselines.antenna2[row]] {
             if !(0..self.antennas as i32).contains(&antenna) {
                 return Err(Error::invalid(

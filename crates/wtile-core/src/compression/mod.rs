@@ -16,7 +16,7 @@ pub use panel::{Coefficients, PANEL_OUTPUTS, Panel};
 use rayon::prelude::*;
 
 use self::fit::Knots;
-use self::panel::{KNOT_STEP, Panels};
+use self::panel::{Panels, STEP};
 use crate::Complex32;
 use crate::backend::Direction;
 use crate::plan::MAX_BAND_CHANNELS;
@@ -25,6 +25,8 @@ use crate::plan::MAX_BAND_CHANNELS;
 const FINEST_SHARE: f64 = 0.7;
 /// Each grade has this share of the knots of the next finer one.
 const GRADE_STEP: f64 = 0.8;
+/// Fewer knots follow hardly any phase.
+const FEWEST_KNOTS: usize = 4;
 /// The most grades with knots. The coarsest has about one for 32 channels, and fewer save little.
 const KNOT_GRADES: usize = 15;
 /// The most grades, that of the channels themselves included.
@@ -61,10 +63,10 @@ impl Compression {
     fn new(channels: Vec<f64>, epsilon: f64) -> Self {
         let count = |step: usize| {
             let share = FINEST_SHARE * GRADE_STEP.powi(step as i32);
-            (share * channels.len() as f64) as usize / KNOT_STEP * KNOT_STEP
+            (share * channels.len() as f64) as usize / 2 * 2
         };
         let mut counts: Vec<usize> = (0..KNOT_GRADES).rev().map(count).collect();
-        counts.retain(|&count| count > 0);
+        counts.retain(|&count| count >= FEWEST_KNOTS && channels.len() >= STEP);
         counts.dedup();
         let fitted = counts.into_par_iter().map(|count| {
             let knots = Knots::new(count, epsilon);
@@ -76,7 +78,7 @@ impl Compression {
             compression.grades.push(Grade {
                 length: length as u32,
                 panels: [
-                    compression.panels.add_compressing(&taps, length),
+                    compression.panels.add_compressing(&taps),
                     compression.panels.add_expanding(&taps),
                 ],
             });
@@ -119,32 +121,28 @@ impl Compression {
         &self,
         simd: S,
         (direction, grade, lanes): (Direction, usize, usize),
-        (mut input, mirrored): (&[Complex32], bool),
-        mut output: &mut [Complex32],
+        (input, mirrored): (&[Complex32], bool),
+        output: &mut [Complex32],
     ) {
         if grade == self.max_turns.len() {
             return copy_mirrored(input, mirrored, output);
         }
-        let Grade { length, panels } = self.grades[grade];
-        let (knots, channels) = (length as usize, self.channels().len());
-        let (inputs, outputs) = match direction {
-            Direction::Image => (channels, knots),
-            Direction::Predict => (knots, channels),
-        };
-        let (matrix, sign) = (
-            (direction, panels[direction as usize]),
-            if mirrored { -1.0 } else { 1.0 },
-        );
-        // Two lanes share each load of coefficients.
-        for _ in 0..lanes / 2 {
-            let (from, to);
-            ((from, input), (to, output)) =
-                (input.split_at(2 * inputs), output.split_at_mut(2 * outputs));
-            self.panels.apply::<S, 2>(simd, matrix, (from, sign), to);
-        }
-        if lanes % 2 == 1 {
-            self.panels
-                .apply::<S, 1>(simd, matrix, (input, sign), output);
+        let panels = self.grades[grade].panels[direction as usize];
+        let input = (input, if mirrored { -1.0 } else { 1.0 });
+        // The lanes share each load of coefficients.
+        match lanes {
+            1 => self
+                .panels
+                .apply::<S, 1>(simd, (direction, panels), input, output),
+            2 => self
+                .panels
+                .apply::<S, 2>(simd, (direction, panels), input, output),
+            3 => self
+                .panels
+                .apply::<S, 3>(simd, (direction, panels), input, output),
+            _ => self
+                .panels
+                .apply::<S, 4>(simd, (direction, panels), input, output),
         }
     }
 
@@ -218,7 +216,7 @@ mod tests {
         uneven.sort_by(f64::total_cmp);
         let two_ends = (0..90).map(|c| f64::from(c + 5000 * (c / 45))).collect();
         let mut bands = vec![uneven, two_ends, vec![1e8; 20]];
-        bands.extend([6, 17, 80, 768, MAX_BAND_CHANNELS].map(even));
+        bands.extend([8, 17, 80, 768, MAX_BAND_CHANNELS].map(even));
         bands
     }
 

@@ -3,17 +3,18 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Simd, f32x16, prelude::*};
+use fearless_simd::{Simd, f32x16, prelude::*, u8x64};
 
 use super::fit::Taps;
 use crate::Complex32;
 use crate::backend::Direction;
+use crate::samples::{Parts, gather};
 use crate::simd::{BYTES_AHEAD, prefetch};
 
 /// The outputs of a panel. Those beyond the matrix have coefficients of zero.
 pub const PANEL_OUTPUTS: usize = 16;
-/// A panel that compresses begins this many knots after the one before, and completes that many.
-pub(super) const KNOT_STEP: usize = 4;
+/// The inputs of a panel that compresses, and the most knots by which it begins after the one before.
+pub(super) const STEP: usize = 8;
 
 /// What one input adds to each output of its panel.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -26,7 +27,7 @@ pub struct Coefficients(pub [f32; PANEL_OUTPUTS]);
 pub struct Panel {
     /// Its first input.
     pub first_input: u32,
-    /// The number of its inputs, which may be none.
+    /// The number of its inputs. It is even.
     pub inputs: u32,
     /// Its first output.
     pub first_output: u32,
@@ -42,18 +43,18 @@ pub(super) struct Panels {
 }
 
 impl Panels {
-    /// Appends the matrix from `channels` to `knots`, and returns the range of its panels.
-    pub fn add_compressing(&mut self, channels: &[Taps], knots: usize) -> [u32; 2] {
-        let (first_panel, mut start) = (self.list.len() as u32, 0);
-        for first in (0..knots).step_by(KNOT_STEP) {
-            let below = |knot: usize| channels[start..].partition_point(|taps| taps.first < knot);
-            // Inputs go in pairs, and those that begin at the next panel's first knot fit this one too.
-            let paired = below(first + KNOT_STEP).next_multiple_of(2);
-            let end = start + paired.min(below(first + KNOT_STEP + 1));
-            self.push(start..end, first, |channel, output| {
-                channels[channel].weight(first + output)
+    /// Appends the matrix from `channels` to their knots, and returns the range of its panels.
+    pub fn add_compressing(&mut self, channels: &[Taps]) -> [u32; 2] {
+        let (first_panel, mut start, mut first) = (self.list.len() as u32, 0, 0);
+        while let Some(next) = channels.get(start) {
+            first = next.first.min(first + STEP);
+            let fits = |taps: &&Taps| taps.knots().end <= first + PANEL_OUTPUTS;
+            let own = start..start + channels[start..].iter().take(STEP).take_while(fits).count();
+            let first_input = start.min(channels.len() - STEP);
+            self.push(first_input..first_input + STEP, first, |channel, output| {
+                f32::from(own.contains(&channel)) * channels[channel].weight(first + output)
             });
-            start = end;
+            start = own.end;
         }
         [first_panel, self.list.len() as u32]
     }
@@ -94,82 +95,142 @@ impl Panels {
         self.coefficients.extend(inputs.map(column));
     }
 
-    /// Multiplies `N` lanes by a matrix, and their imaginary parts by `sign`.
+    /// The panels in a range, each with its coefficients.
+    #[inline(always)]
+    fn each(&self, [first, end]: [u32; 2]) -> impl Iterator<Item = (&Panel, &[Coefficients])> {
+        let panels = self.list[first as usize..end as usize].iter();
+        panels.map(|panel| {
+            (
+                panel,
+                &self.coefficients[panel.first_coefficients as usize..],
+            )
+        })
+    }
+
+    /// Multiplies `N` lanes by a matrix, and their imaginary parts by the sign that comes with them.
     #[inline(always)]
     pub fn apply<S: Simd, const N: usize>(
         &self,
         simd: S,
-        (direction, [first, end]): (Direction, [u32; 2]),
-        (input, sign): (&[Complex32], f32),
+        (direction, panels): (Direction, [u32; 2]),
+        input: (&[Complex32], f32),
         output: &mut [Complex32],
     ) {
-        let (inputs, outputs) = (input.len() / N, output.len() / N);
-        let zero = f32x16::splat(simd, 0.0);
-        let mut open = [[zero; 2]; N];
-        for panel in &self.list[first as usize..end as usize] {
-            let count = panel.inputs as usize;
-            let coefficients = &self.coefficients[panel.first_coefficients as usize..][..count];
-            let values = &input[panel.first_input as usize..];
-            let sums = multiply::<S, N>(simd, coefficients, values, inputs);
+        match direction {
+            Direction::Image => self.compress::<S, N>(simd, panels, input, output),
+            Direction::Predict => self.expand::<S, N>(simd, panels, input, output),
+        }
+    }
+
+    #[inline(always)]
+    fn compress<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        panels: [u32; 2],
+        (channels, sign): (&[Complex32], f32),
+        knots: &mut [Complex32],
+    ) {
+        let (channels, mut knots) = (lanes::<N>(channels), lanes_mut::<N>(knots));
+        let (zero, bytes) = (
+            f32x16::splat(simd, 0.0),
+            u8x64::from_fn(simd, |byte| byte as u8),
+        );
+        // The sums at the latest panel's knots stay in registers, and move along with the panels.
+        let (mut open, mut first) = ([[zero; 2]; N], 0);
+        for (panel, coefficients) in self.each(panels) {
+            let coefficients = &coefficients[..STEP];
+            let mut sums = [[zero; 2]; N];
+            let mut values = [&[Complex32::ZERO; STEP]; N];
             for lane in 0..N {
-                let rest =
-                    &mut output[lane * outputs + panel.first_output as usize..(lane + 1) * outputs];
-                let [re, im] = sums[lane];
-                if direction == Direction::Image {
-                    let [open_re, open_im] = &mut open[lane];
-                    *open_re = open_re.slide::<KNOT_STEP>(zero) + re;
-                    *open_im = im.mul_add(sign, open_im.slide::<KNOT_STEP>(zero));
-                    let complete = open_re.zip_low(*open_im).split().0;
-                    complete.store_slice(bytemuck::cast_slice_mut(&mut rest[..KNOT_STEP]));
-                } else {
-                    let whole = rest.first_chunk::<PANEL_OUTPUTS>();
-                    prefetch(simd, whole.map(|whole| &whole[..]), BYTES_AHEAD);
-                    crate::samples::gather([re, im * sign], bytemuck::cast_slice_mut(rest));
+                values[lane] = channels[lane][panel.first_input as usize..]
+                    .first_chunk()
+                    .expect("a panel lies within its row");
+            }
+            for step in 0..STEP {
+                for lane in 0..N {
+                    add_column(
+                        simd,
+                        &mut sums[lane],
+                        &coefficients[step],
+                        values[lane][step],
+                    );
                 }
+            }
+            let moved = bytes + ((panel.first_output as usize - first) * size_of::<f32>()) as u8;
+            for lane in 0..N {
+                prefetch(simd, Some(&values[lane][..]), BYTES_AHEAD);
+                let [re, im] = open[lane];
+                if let Some(passed) = knots[lane].get_mut(first..first + STEP) {
+                    re.zip_low(im).store_slice(bytemuck::cast_slice_mut(passed));
+                }
+                open[lane] = [
+                    sums[lane][0] + re.swizzle_dyn_precise(moved),
+                    sums[lane][1].mul_add(sign, im.swizzle_dyn_precise(moved)),
+                ];
+            }
+            first = panel.first_output as usize;
+        }
+        for (knots, open) in knots.iter_mut().zip(open) {
+            // The last channel reaches the last knot, so none lies beyond its panel.
+            gather(open, bytemuck::cast_slice_mut(&mut knots[first..]));
+        }
+    }
+
+    #[inline(always)]
+    fn expand<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        panels: [u32; 2],
+        (knots, sign): (&[Complex32], f32),
+        channels: &mut [Complex32],
+    ) {
+        let (knots, channels) = (lanes::<N>(knots), lanes_mut::<N>(channels));
+        for (panel, coefficients) in self.each(panels) {
+            let (first, count) = (panel.first_input as usize, panel.inputs as usize);
+            let pairs = coefficients[..count].as_chunks::<2>().0;
+            let mut values = [&[][..]; N];
+            for lane in 0..N {
+                values[lane] = &knots[lane][first..].as_chunks::<2>().0[..pairs.len()];
+            }
+            // Odd and even knots have their own sums, so that a product need not wait for the one before.
+            let mut sums = [[[f32x16::splat(simd, 0.0); 2]; 2]; N];
+            for pair in 0..pairs.len() {
+                for lane in 0..N {
+                    let (columns, values) = (&pairs[pair], &values[lane][pair]);
+                    add_column(simd, &mut sums[lane][0], &columns[0], values[0]);
+                    add_column(simd, &mut sums[lane][1], &columns[1], values[1]);
+                }
+            }
+            for lane in 0..N {
+                let ([even, odd], rest) = (
+                    sums[lane],
+                    &mut channels[lane][panel.first_output as usize..],
+                );
+                prefetch(simd, values[lane].get(..1), BYTES_AHEAD);
+                prefetch(simd, rest.get(..PANEL_OUTPUTS), BYTES_AHEAD);
+                gather(
+                    [even[0] + odd[0], (even[1] + odd[1]) * sign],
+                    bytemuck::cast_slice_mut(rest),
+                );
             }
         }
     }
 }
 
-/// For each lane: the real and imaginary parts of a panel's outputs. Lanes are `stride` apart.
 #[inline(always)]
-fn multiply<S: Simd, const N: usize>(
-    simd: S,
-    coefficients: &[Coefficients],
-    values: &[Complex32],
-    stride: usize,
-) -> [[f32x16<S>; 2]; N] {
-    let mut lanes = [&values[..0]; N];
-    for (lane, own) in lanes.iter_mut().enumerate() {
-        *own = &values[lane * stride..][..coefficients.len()];
-    }
-    // Odd and even inputs have their own sums, so that a product need not wait for the one before.
-    let [mut even, mut odd] = [[[f32x16::splat(simd, 0.0); 2]; N]; 2];
-    let (pairs, last) = coefficients.as_chunks::<2>();
-    for (index, [first, second]) in pairs.iter().enumerate() {
-        for lane in 0..N {
-            let pair = &lanes[lane].as_chunks::<2>().0[index];
-            prefetch(simd, Some(pair), BYTES_AHEAD);
-            add_column(simd, &mut even[lane], first, pair[0]);
-            add_column(simd, &mut odd[lane], second, pair[1]);
-        }
-    }
-    for lane in 0..N {
-        if let [last] = last {
-            add_column(simd, &mut even[lane], last, lanes[lane][2 * pairs.len()]);
-        }
-        even[lane] = [even[lane][0] + odd[lane][0], even[lane][1] + odd[lane][1]];
-    }
-    even
+fn lanes<const N: usize>(values: &[Complex32]) -> [&[Complex32]; N] {
+    let length = values.len() / N;
+    std::array::from_fn(|lane| &values[lane * length..][..length])
 }
 
 #[inline(always)]
-fn add_column<S: Simd>(
-    simd: S,
-    [re, im]: &mut [f32x16<S>; 2],
-    column: &Coefficients,
-    value: Complex32,
-) {
+fn lanes_mut<const N: usize>(mut values: &mut [Complex32]) -> [&mut [Complex32]; N] {
+    let length = values.len() / N;
+    std::array::from_fn(|_| values.split_off_mut(..length).expect("they are this long"))
+}
+
+#[inline(always)]
+fn add_column<S: Simd>(simd: S, [re, im]: &mut Parts<S>, column: &Coefficients, value: Complex32) {
     let column = f32x16::from_slice(simd, &column.0);
     (*re, *im) = (column.mul_add(value.re, *re), column.mul_add(value.im, *im));
 }

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 pub use image::{Image, ImageMut};
 use ndarray::{ArrayView3, ArrayViewMut3};
-use rayon::prelude::*;
 pub use resident::Resident;
 pub use streams::{Imaging, Predicting};
 
@@ -178,11 +177,7 @@ impl Pipeline {
             let baselines = coordinates.baselines.as_ref().ok_or_else(|| {
                 Error::invalid("`Coordinates::baselines`", "absent", "given with A-terms")
             })?;
-            let rows = (0..coordinates.rows())
-                .into_par_iter()
-                .with_min_len(1 << 14);
-            rows.find_map_first(|row| aterms.check_row(baselines, row).err())
-                .map_or(Ok(()), Err)?;
+            aterms.check_rows(baselines)?;
         }
         let farthest = coordinates.farthest(visibilities);
         self.check_reach(farthest, usize::MAX)?;

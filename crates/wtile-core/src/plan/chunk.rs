@@ -280,10 +280,13 @@ impl Chunk {
             .par_iter_mut()
             .zip(&self.source_rows)
             .with_min_len(1 << 11);
-        rows.for_each(|(tag, &row)| {
-            let first = (input.time_slot(row) - first_slot) * settings.antennas;
+        // Adjacent rows mostly share their time, and so their first term.
+        rows.for_each_with((f64::NAN, 0), |(time, first), (tag, &row)| {
+            if std::mem::replace(time, baselines.times[row]) != *time {
+                *first = (input.time_slot(row) - first_slot) * settings.antennas;
+            }
             tag.aterms = [baselines.antenna1[row], baselines.antenna2[row]].map(|antenna| {
-                let term = first + antenna as usize;
+                let term = *first + antenna as usize;
                 // Reading first keeps the cache line shared among the threads.
                 if !used[term].load(Ordering::Relaxed) {
                     used[term].store(true, Ordering::Relaxed);

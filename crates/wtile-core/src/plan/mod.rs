@@ -10,6 +10,7 @@ mod boxes;
 mod chunk;
 mod order;
 mod partition;
+mod sort;
 mod track;
 mod wedge;
 

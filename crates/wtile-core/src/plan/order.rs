@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::sort::Classified;
 use super::{Band, MAX_BAND_CHANNELS, copies};
 use crate::aterm::ATermSettings;
 use crate::backend::Preferences;
@@ -17,6 +18,9 @@ const SORTED_CHUNKS: usize = 32;
 
 /// The runs that a row may have beyond the widths of boxes that it spans: its first, and one for each axis.
 const LOOSE_RUNS: usize = 4;
+
+/// The steps in direction of all time slots together.
+const DIRECTION_STEPS: usize = 4096;
 
 /// The rows of one call, with what the planner needs to place them.
 #[derive(Clone, Copy)]
@@ -61,17 +65,13 @@ pub(crate) fn direction([u, v, _]: [f64; 3]) -> f32 {
 pub(crate) struct RowOrder<'a> {
     input: Input<'a>,
     rows: Range<usize>,
-    /// The rank of each row above its offset in `rows`; empty to keep the caller's order.
-    sorted: Vec<u64>,
-    by_direction: bool,
+    /// By time slot and then by step in direction; absent to keep the caller's order.
+    sorted: Option<Classified>,
+    /// One, unless it is by direction.
+    direction_steps: usize,
 }
 
 impl<'a> RowOrder<'a> {
-    /// Bits for a row's offset, and for its direction. The time slot has the rest.
-    const OFFSET_BITS: u32 = 28;
-    const DIRECTION_BITS: u32 = 12;
-    const LAST_DIRECTION: u64 = (1 << Self::DIRECTION_BITS) - 1;
-
     /// The most rows in one order.
     pub fn most_sorted(layout: &Layout, capacity: &Capacity, liked: &Preferences) -> usize {
         let gathered_channels = liked.least_gathered_bytes / Self::channel_bytes(layout);
@@ -79,7 +79,7 @@ impl<'a> RowOrder<'a> {
             Some(_) => capacity.chunk_rows,
             None => Self::chunk_rows(capacity, gathered_channels),
         };
-        (SORTED_CHUNKS * chunk_rows).min(1 << Self::OFFSET_BITS)
+        (SORTED_CHUNKS * chunk_rows).min(u32::MAX as usize)
     }
 
     fn channel_bytes(layout: &Layout) -> usize {
@@ -103,57 +103,64 @@ impl<'a> RowOrder<'a> {
         let in_time_order = input.aterms.is_none_or(|(_, baselines)| {
             each().all(|row| row == rows.start || baselines.times[row - 1] <= baselines.times[row])
         });
+        let slots = match input.aterms {
+            Some((aterms, _)) if !in_time_order => 0..aterms.times.len(),
+            _ => input.time_slot(rows.start)..input.time_slot(rows.end - 1) + 1,
+        };
         // Rows that share a chunk anyway gain nothing by being gathered.
-        let time_slots = input
-            .time_slot(rows.end - 1)
-            .abs_diff(input.time_slot(rows.start))
-            + 1;
         let by_direction = channels * Self::channel_bytes(input.layout)
             >= liked.least_gathered_bytes
-            && (!in_time_order || rows.len() / time_slots > Self::chunk_rows(capacity, channels));
-        let mut sorted = Vec::new();
-        if by_direction || !in_time_order {
-            let rank = |row: usize| {
-                let projected = input.project(row).filter(|_| by_direction);
-                let direction = projected.map_or(0.0, |(per_hz, _)| direction(per_hz));
-                let step = (direction * Self::LAST_DIRECTION as f32) as u64;
-                let rank = (input.time_slot(row) as u64) << Self::DIRECTION_BITS | step;
-                rank << Self::OFFSET_BITS | (row - rows.start) as u64
-            };
-            each().map(rank).collect_into_vec(&mut sorted);
-            sorted.par_sort_unstable();
-        }
+            && rows.len() / slots.len() > Self::chunk_rows(capacity, channels);
+        let steps = if by_direction {
+            DIRECTION_STEPS.div_ceil(slots.len())
+        } else {
+            1
+        };
+        let class = |offset: usize| {
+            let row = rows.start + offset;
+            let direction = input
+                .project(row)
+                .map_or(0.0, |(per_hz, _)| direction(per_hz));
+            let step = ((direction * steps as f32) as usize).min(steps - 1);
+            (input.time_slot(row) - slots.start) * steps + step
+        };
+        let sorted = (by_direction || !in_time_order)
+            .then(|| Classified::new(rows.len(), slots.len() * steps, class));
         Self {
             input,
             rows,
             sorted,
-            by_direction,
+            direction_steps: steps,
         }
     }
 
     #[inline]
     fn row(&self, position: usize) -> usize {
-        let offset = |rank: &u64| (rank & ((1 << Self::OFFSET_BITS) - 1)) as usize;
-        self.rows.start + self.sorted.get(position).map_or(position, offset)
+        self.rows.start
+            + self
+                .sorted
+                .as_ref()
+                .map_or(position, |sorted| sorted.number(position))
     }
 
     /// A direction below which no row lies from this position on.
     pub fn swept_before(&self, position: usize) -> f32 {
-        let rank = |position: usize| self.sorted[position] >> Self::OFFSET_BITS;
-        let slot = |position: usize| rank(position) >> Self::DIRECTION_BITS;
-        match self.by_direction && slot(position) == slot(self.rows.len() - 1) {
-            true => (rank(position) & Self::LAST_DIRECTION) as f32 / Self::LAST_DIRECTION as f32,
-            false => 0.0,
-        }
+        let (Some(sorted), steps) = (&self.sorted, self.direction_steps) else {
+            return 0.0;
+        };
+        let last_slot = sorted.class(self.rows.len() - 1) / steps;
+        sorted.class(position).saturating_sub(last_slot * steps) as f32 / steps as f32
     }
 
     /// The rows at these positions, ascending.
     pub fn collect(&self, positions: Range<usize>, rows: &mut Vec<usize>) {
-        let each = positions.into_par_iter().with_min_len(1 << 14);
-        each.map(|position| self.row(position))
-            .collect_into_vec(rows);
-        if !self.sorted.is_empty() {
-            rows.par_sort_unstable();
+        let row = |offset: usize| self.rows.start + offset;
+        rows.clear();
+        match &self.sorted {
+            Some(sorted) => sorted
+                .ascending(positions)
+                .for_each(|offset| rows.push(row(offset))),
+            None => rows.par_extend(positions.into_par_iter().with_min_len(1 << 14).map(row)),
         }
     }
 

@@ -71,7 +71,7 @@ impl Mover<'_> {
 const BLOCK: usize = 16;
 
 /// The real and imaginary parts of a block of values.
-type Parts<S> = [f32x16<S>; 2];
+pub(crate) type Parts<S> = [f32x16<S>; 2];
 
 /// Deals `N` blocks of floats out to `N` vectors, like cards. `N` is a power of two.
 #[inline(always)]
@@ -101,13 +101,18 @@ pub(crate) fn gather<S: Simd, const N: usize>(mut vectors: [f32x16<S>; N], float
             (vectors[2 * i], vectors[2 * i + 1]) = old[i].interleave(old[i + N / 2]);
         }
     }
-    if floats.len() >= N * BLOCK {
-        for (vector, floats) in vectors.iter().zip(floats.chunks_exact_mut(BLOCK)) {
-            vector.store_slice(floats);
+    match floats.as_chunks_mut::<BLOCK>().0.first_chunk_mut::<N>() {
+        Some(blocks) => {
+            for index in 0..N {
+                vectors[index].store_slice(&mut blocks[index]);
+            }
         }
-    } else {
-        for (vector, floats) in vectors.iter().zip(floats.chunks_mut(BLOCK)) {
-            floats.copy_from_slice(&vector.as_slice()[..floats.len()]);
+        None => {
+            let mut whole = [[0.0; BLOCK]; N];
+            for index in 0..N {
+                vectors[index].store_slice(&mut whole[index]);
+            }
+            floats.copy_from_slice(&whole.as_flattened()[..floats.len()]);
         }
     }
 }

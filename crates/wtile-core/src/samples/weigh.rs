@@ -138,6 +138,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
                 .map(|view| read::<_, C>(view, row, band, &mut self.row.flags)),
         };
         self.samples += band.channels.len() as u64;
+        let (per_hand, weight_scale) = (self.mixing.hands.recip(), self.mixing.hands.powi(2));
         for first in (0..band.channels.len()).step_by(BLOCK) {
             let channels = first..band.channels.len().min(first + BLOCK);
             let block = inputs.block(C * first..C * channels.end, &mut self.tail);
@@ -152,7 +153,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
                 for member in &members[1..] {
                     least = least.min(usable[member % C]);
                 }
-                *weight = least.max(zero) * (self.mixing.hands * self.mixing.hands);
+                *weight = least.max(zero) * weight_scale;
                 tally.used += u64::from(least.simd_gt(zero).to_bitmask().count_ones());
                 tally.invalid += u64::from(least.simd_lt(zero).to_bitmask().count_ones());
                 let (low, high) = weight.widen();
@@ -165,7 +166,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
                         values[2 * correlation % F],
                         values[(2 * correlation + 1) % F],
                     ];
-                    sum = add_product(sum, coefficient.conj() * self.mixing.hands.recip(), value);
+                    sum = add_product(sum, coefficient.conj(), value);
                 }
                 // A select, since NaN times a weight of zero is NaN.
                 let weight = weights[lane.weight_group % 4];
@@ -173,7 +174,10 @@ impl<'a, S: Simd> Weigher<'a, S> {
                 take(Block {
                     lane: index,
                     channels: channels.clone(),
-                    value: [used.select(sum[0], zero), used.select(sum[1], zero)],
+                    value: [
+                        used.select(sum[0] * per_hand, zero),
+                        used.select(sum[1] * per_hand, zero),
+                    ],
                     weight,
                 });
             }
