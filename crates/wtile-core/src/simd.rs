@@ -2,7 +2,7 @@
 
 pub use fearless_simd::Level;
 
-/// How far ahead the caller's arrays are fetched. The processor's own prefetching stops at each page.
+/// How far ahead arrays are fetched. The processor's own prefetching stops at each page.
 pub(crate) const BYTES_AHEAD: usize = 3072;
 
 /// The widest vector instructions that host code may use.
@@ -37,8 +37,7 @@ pub(crate) fn all_finite(values: &[f32]) -> bool {
     largest < Some(f32::INFINITY.to_bits())
 }
 
-/// Starts to bring the beginning of `values` into the cache, or what lies `ahead` bytes further on.
-/// The processor fetches the rest of a page itself.
+/// Starts to bring `values` into the cache, or what lies `ahead` bytes further on.
 #[inline(always)]
 pub fn prefetch<T>(simd: impl fearless_simd::Simd, values: Option<&[T]>, ahead: usize) {
     #[cfg(target_arch = "x86_64")]
@@ -50,10 +49,14 @@ pub fn prefetch<T>(simd: impl fearless_simd::Simd, values: Option<&[T]>, ahead: 
                 _mm_prefetch::<_MM_HINT_T0>(address);
             }
         );
-        for offset in (0..size_of_val(values).min(768)).step_by(64) {
+        for offset in (0..size_of_val(values)).step_by(64) {
             fetch_line(
                 sse,
-                values.as_ptr().cast::<i8>().wrapping_add(ahead + offset),
+                values
+                    .as_ptr()
+                    .cast::<i8>()
+                    .wrapping_add(ahead)
+                    .wrapping_add(offset),
             );
         }
     }

@@ -11,7 +11,7 @@ mod panel;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::Simd;
+use fearless_simd::{Simd, f32x16, prelude::*};
 pub use panel::{Coefficients, PANEL_OUTPUTS, Panel};
 use rayon::prelude::*;
 
@@ -20,6 +20,7 @@ use self::panel::{Panels, STEP};
 use crate::Complex32;
 use crate::backend::Direction;
 use crate::plan::MAX_BAND_CHANNELS;
+use crate::simd::prefetch;
 
 /// The most knots for each channel. More would save less than they cost.
 const FINEST_SHARE: f64 = 0.7;
@@ -44,6 +45,38 @@ pub struct Grade {
     pub length: u32,
     /// To compress, and to expand: its first panel, and one past its last. The channels have none.
     pub panels: [[u32; 2]; 2],
+}
+
+/// What to do with the lanes of one row.
+#[derive(Clone, Copy)]
+pub(crate) struct Resampling {
+    /// From channels to the grade's samples when imaging, and back when predicting.
+    pub direction: Direction,
+    pub grade: usize,
+    pub lanes: usize,
+    /// Whether to conjugate them.
+    pub mirrored: bool,
+    /// The bytes from its channels to those that should be fetched meanwhile.
+    pub ahead: usize,
+}
+
+impl Resampling {
+    /// For a row that is not mirrored, and whose channels are in the cache.
+    #[inline(always)]
+    pub fn new(direction: Direction, grade: usize, lanes: usize) -> Self {
+        Self {
+            direction,
+            grade,
+            lanes,
+            mirrored: false,
+            ahead: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn sign(&self) -> f32 {
+        if self.mirrored { -1.0 } else { 1.0 }
+    }
 }
 
 /// The grades of one band. They depend on its channels' places within it, not on their frequencies.
@@ -114,35 +147,25 @@ impl Compression {
         self.max_turns.iter().filter(|&&max| max < turns).count()
     }
 
-    /// Takes the `lanes` of a row from channels to the samples of a grade when imaging, or back when
-    /// predicting. Those of a mirrored row are conjugated.
+    /// Takes a row's lanes from one form to the other.
     #[inline(always)]
     pub(crate) fn resample<S: Simd>(
         &self,
         simd: S,
-        (direction, grade, lanes): (Direction, usize, usize),
-        (input, mirrored): (&[Complex32], bool),
+        how: Resampling,
+        input: &[Complex32],
         output: &mut [Complex32],
     ) {
-        if grade == self.max_turns.len() {
-            return copy_mirrored(input, mirrored, output);
+        if how.grade == self.max_turns.len() {
+            return copy(simd, how, input, output);
         }
-        let panels = self.grades[grade].panels[direction as usize];
-        let input = (input, if mirrored { -1.0 } else { 1.0 });
+        let matrix = (self.grades[how.grade].panels[how.direction as usize], how);
         // The lanes share each load of coefficients.
-        match lanes {
-            1 => self
-                .panels
-                .apply::<S, 1>(simd, (direction, panels), input, output),
-            2 => self
-                .panels
-                .apply::<S, 2>(simd, (direction, panels), input, output),
-            3 => self
-                .panels
-                .apply::<S, 3>(simd, (direction, panels), input, output),
-            _ => self
-                .panels
-                .apply::<S, 4>(simd, (direction, panels), input, output),
+        match how.lanes {
+            1 => self.panels.apply::<S, 1>(simd, matrix, input, output),
+            2 => self.panels.apply::<S, 2>(simd, matrix, input, output),
+            3 => self.panels.apply::<S, 3>(simd, matrix, input, output),
+            _ => self.panels.apply::<S, 4>(simd, matrix, input, output),
         }
     }
 
@@ -156,15 +179,23 @@ impl Compression {
     }
 }
 
-/// Copies values, and conjugates them if the row is mirrored.
+/// Resamples a row that has no knots.
 #[inline(always)]
-fn copy_mirrored(from: &[Complex32], mirrored: bool, to: &mut [Complex32]) {
-    // Flipping the sign bit of whole pairs needs no shuffles.
-    let flip: u64 = bytemuck::cast([0, u32::from(mirrored) << 31]);
-    let (from, to): (&[[u8; 8]], &mut [[u8; 8]]) =
-        (bytemuck::cast_slice(from), bytemuck::cast_slice_mut(to));
-    for (to, from) in to.iter_mut().zip(from) {
-        *to = (u64::from_ne_bytes(*from) ^ flip).to_ne_bytes();
+fn copy<S: Simd>(simd: S, how: Resampling, from: &[Complex32], to: &mut [Complex32]) {
+    let signs = f32x16::from_fn(simd, |index| [1.0, how.sign()][index % 2]);
+    let ((from, from_rest), (to, to_rest)) = (from.as_chunks::<8>(), to.as_chunks_mut::<8>());
+    for (from, to) in from.iter().zip(to) {
+        let channels = if how.direction == Direction::Image {
+            from
+        } else {
+            &*to
+        };
+        prefetch(simd, Some(channels), how.ahead);
+        let values = f32x16::from_slice(simd, bytemuck::cast_slice(from));
+        (values * signs).store_slice(bytemuck::cast_slice_mut(to));
+    }
+    for (from, to) in from_rest.iter().zip(to_rest) {
+        *to = Complex32::new(from.re, from.im * how.sign());
     }
 }
 
@@ -229,7 +260,7 @@ mod tests {
         lengths.rotate_left(direction as usize);
         let lanes = input.len() / lengths[0];
         let mut output = vec![Complex32::from(f32::NAN); lanes * lengths[1]];
-        dispatch!(Level::new(), simd => tables.resample(simd, (direction, grade, lanes), (input, false), &mut output));
+        dispatch!(Level::new(), simd => tables.resample(simd, Resampling::new(direction, grade, lanes), input, &mut output));
         output
     }
 

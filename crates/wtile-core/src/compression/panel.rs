@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Simd, f32x16, prelude::*, u8x64};
 
+use super::Resampling;
 use super::fit::Taps;
 use crate::Complex32;
 use crate::backend::Direction;
@@ -107,18 +108,18 @@ impl Panels {
         })
     }
 
-    /// Multiplies `N` lanes by a matrix, and their imaginary parts by the sign that comes with them.
+    /// Multiplies `N` lanes by the matrix that has these panels.
     #[inline(always)]
     pub fn apply<S: Simd, const N: usize>(
         &self,
         simd: S,
-        (direction, panels): (Direction, [u32; 2]),
-        input: (&[Complex32], f32),
+        matrix: ([u32; 2], Resampling),
+        input: &[Complex32],
         output: &mut [Complex32],
     ) {
-        match direction {
-            Direction::Image => self.compress::<S, N>(simd, panels, input, output),
-            Direction::Predict => self.expand::<S, N>(simd, panels, input, output),
+        match matrix.1.direction {
+            Direction::Image => self.compress::<S, N>(simd, matrix, input, output),
+            Direction::Predict => self.expand::<S, N>(simd, matrix, input, output),
         }
     }
 
@@ -126,8 +127,8 @@ impl Panels {
     fn compress<S: Simd, const N: usize>(
         &self,
         simd: S,
-        panels: [u32; 2],
-        (channels, sign): (&[Complex32], f32),
+        (panels, how): ([u32; 2], Resampling),
+        channels: &[Complex32],
         knots: &mut [Complex32],
     ) {
         let (channels, mut knots) = (lanes::<N>(channels), lanes_mut::<N>(knots));
@@ -158,14 +159,14 @@ impl Panels {
             }
             let moved = bytes + ((panel.first_output as usize - first) * size_of::<f32>()) as u8;
             for lane in 0..N {
-                prefetch(simd, Some(&values[lane][..]), BYTES_AHEAD);
+                prefetch(simd, Some(&values[lane][..]), how.ahead);
                 let [re, im] = open[lane];
                 if let Some(passed) = knots[lane].get_mut(first..first + STEP) {
                     re.zip_low(im).store_slice(bytemuck::cast_slice_mut(passed));
                 }
                 open[lane] = [
                     sums[lane][0] + re.swizzle_dyn_precise(moved),
-                    sums[lane][1].mul_add(sign, im.swizzle_dyn_precise(moved)),
+                    sums[lane][1].mul_add(how.sign(), im.swizzle_dyn_precise(moved)),
                 ];
             }
             first = panel.first_output as usize;
@@ -180,8 +181,8 @@ impl Panels {
     fn expand<S: Simd, const N: usize>(
         &self,
         simd: S,
-        panels: [u32; 2],
-        (knots, sign): (&[Complex32], f32),
+        (panels, how): ([u32; 2], Resampling),
+        knots: &[Complex32],
         channels: &mut [Complex32],
     ) {
         let (knots, channels) = (lanes::<N>(knots), lanes_mut::<N>(channels));
@@ -207,9 +208,13 @@ impl Panels {
                     &mut channels[lane][panel.first_output as usize..],
                 );
                 prefetch(simd, values[lane].get(..1), BYTES_AHEAD);
-                prefetch(simd, rest.get(..PANEL_OUTPUTS), BYTES_AHEAD);
+                prefetch(
+                    simd,
+                    Some(&rest[..rest.len().min(PANEL_OUTPUTS)]),
+                    how.ahead,
+                );
                 gather(
-                    [even[0] + odd[0], (even[1] + odd[1]) * sign],
+                    [even[0] + odd[0], (even[1] + odd[1]) * how.sign()],
                     bytemuck::cast_slice_mut(rest),
                 );
             }

@@ -209,9 +209,11 @@ impl<'a> Run<'a> {
             return timings.time(Stage::Transfer, || work(mover));
         };
         let start = Instant::now();
+        // Dealt first, so that the long tasks start early and the short ones fill the gaps.
+        planner.deal(layout, chunk);
         let (planning, outcome) = rayon::join(
             || {
-                planner.plan(layout, level, chunk);
+                planner.fill(layout, level, chunk);
                 start.elapsed()
             },
             || work(mover),
@@ -229,7 +231,8 @@ impl<'a> Run<'a> {
             ..
         } = &mut *self.pipeline;
         self.report.timings.time(Stage::Planning, || {
-            planner.plan(layout, options.level, chunk)
+            planner.deal(layout, chunk);
+            planner.fill(layout, options.level, chunk);
         });
     }
 

@@ -107,8 +107,8 @@ pub(crate) struct Planner {
 }
 
 impl Planner {
-    /// Fills the chunk's wedges.
-    pub fn plan(&mut self, layout: &Layout, level: Level, chunk: &mut Chunk) {
+    /// Deals the chunk's rows out to its wedges.
+    pub fn deal(&mut self, layout: &Layout, chunk: &mut Chunk) {
         let run_bound = chunk.run_bound;
         let threads = rayon::current_num_threads();
         let shared = (2 * threads).min(run_bound / 4096).max(1);
@@ -122,8 +122,11 @@ impl Planner {
             let rows = index * length..chunk.rows.len().min((index + 1) * length);
             stretch.fill(&tracker, &cuts, chunk, rows);
         });
-
         chunk.wedges.resize_with(cuts.wedges(), Wedge::default);
+    }
+
+    /// Fills the wedges of the chunk that was dealt last.
+    pub fn fill(&self, layout: &Layout, level: Level, chunk: &mut Chunk) {
         let frequencies = &chunk.band.frequencies;
         let wedges = chunk.wedges.par_iter_mut().enumerate().with_max_len(1);
         wedges.for_each(|(index, wedge)| {

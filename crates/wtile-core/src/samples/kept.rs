@@ -4,6 +4,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::pack::pack;
 use crate::backend::{Direction, Pieces, Source, Use};
+use crate::compression::Resampling;
 use crate::plan::{Chunk, Form};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
@@ -57,7 +58,7 @@ impl Packed {
                 let mut channels = &self.data[index * row_length..][..row_length];
                 if let Some([keep, sign]) = samples.shares() {
                     let knots = &predicted[row.first_sample as usize * lanes..][..length];
-                    compression.resample(simd, (Direction::Predict, grade, lanes), (knots, false), &mut combined);
+                    compression.resample(simd, Resampling::new(Direction::Predict, grade, lanes), knots, &mut combined);
                     let inputs = channels.iter().zip(&self.weights[index * row_length..]);
                     for (value, (data, &weight)) in combined.iter_mut().zip(inputs) {
                         let sum = data * keep + *value * (sign * weight);
@@ -66,7 +67,7 @@ impl Packed {
                     channels = &combined;
                 }
                 let knots = values.split_off_mut(..length).expect("a piece has whole rows");
-                compression.resample(simd, (Direction::Image, grade, lanes), (channels, false), knots);
+                compression.resample(simd, Resampling::new(Direction::Image, grade, lanes), channels, knots);
             });
         })
     }

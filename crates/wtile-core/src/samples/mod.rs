@@ -7,12 +7,13 @@ mod weigh;
 
 use fearless_simd::{Level, Simd, f32x16, prelude::*};
 pub(crate) use kept::Packed;
-use ndarray::ArrayViewMut3;
+use ndarray::{ArrayRef3, ArrayViewMut3};
 
 use crate::backend::{Backend, Pieces, Sink, Source};
-use crate::plan::{Chunk, Form};
+use crate::plan::{Band, Chunk, Form};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
+use crate::simd::BYTES_AHEAD;
 use crate::visibility::Visibilities;
 use crate::{Complex32, Result};
 
@@ -65,6 +66,38 @@ impl Mover<'_> {
             self.counts,
         )
     }
+}
+
+/// Says which of the caller's rows to fetch while another is worked on. They need not be adjacent.
+struct Lookahead<'a> {
+    /// A piece's rows, and the chunk's rows after them.
+    rows: &'a [usize],
+    distance: usize,
+}
+
+impl<'a> Lookahead<'a> {
+    fn new(rows: &'a [usize], mixing: &Mixing, band: &Band) -> Self {
+        let row_bytes = band.channels.len() * mixing.correlations * size_of::<Complex32>();
+        Self {
+            rows,
+            distance: BYTES_AHEAD.div_ceil(row_bytes),
+        }
+    }
+
+    /// The caller's rows from the piece's row at `index` to the one to fetch.
+    #[inline(always)]
+    fn rows_ahead(&self, index: usize) -> usize {
+        self.rows
+            .get(index + self.distance)
+            .map_or(0, |ahead| ahead - self.rows[index])
+    }
+}
+
+/// The bytes that so many `rows` of an array span. They wrap if its rows descend.
+#[inline(always)]
+fn row_bytes<T>(array: &ArrayRef3<T>, rows: usize) -> usize {
+    rows.wrapping_mul(array.strides()[0] as usize)
+        .wrapping_mul(size_of::<T>())
 }
 
 /// Channels in a vector.

@@ -5,18 +5,16 @@ use std::sync::Mutex;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::gather;
 use super::weigh::{Weigher, adjacent};
+use super::{Lookahead, gather, row_bytes};
 use crate::backend::{Direction, Pieces, Source};
+use crate::compression::Resampling;
 use crate::plan::{Band, Chunk, Form, RowState, RowTag};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
-use crate::simd::{all_finite, prefetch};
+use crate::simd::all_finite;
 use crate::visibility::Visibilities;
 use crate::{Complex32, Result};
-
-/// Rows that are not adjacent are fetched this far ahead of their turn.
-const ROWS_AHEAD: usize = 4;
 
 /// Hands the chunk's samples to `write`, trims its rows to what needs gridding, and adds to the
 /// counts of each plane. With `weights` the rows are not compressed, and it gets what the prediction
@@ -38,11 +36,10 @@ pub(super) fn pack(
     };
     let (pieces, piece_rows) = chunk.pieces(mixing.lanes(), form);
     let mut weights = weights.map(|weights| pieces.split(weights).into_iter());
-    let rows = chunk
-        .source_rows
-        .chunks(piece_rows)
-        .zip(chunk.tags.chunks_mut(piece_rows));
-    let piece = |(rows, tags)| Piece {
+    let firsts = (0..).step_by(piece_rows);
+    let rows = firsts.map(|first| &chunk.source_rows[first..]);
+    let rows = chunk.tags.chunks_mut(piece_rows).zip(rows);
+    let piece = |(tags, rows)| Piece {
         mixing,
         visibilities,
         band: &chunk.band,
@@ -73,6 +70,7 @@ struct Piece<'a> {
     visibilities: &'a Visibilities<'a>,
     band: &'a Band,
     form: Form,
+    /// Its own, which are as many as `tags`, and the chunk's rows after them.
     rows: &'a [usize],
     tags: &'a mut [RowTag],
     weights: Option<&'a mut [f32]>,
@@ -93,7 +91,7 @@ impl Piece<'_> {
             && weights.is_none()
             && flags.is_none()
             && self.weights.is_none();
-        let scattered = self.rows[self.rows.len() - 1] - self.rows[0] >= self.rows.len();
+        let lookahead = Lookahead::new(self.rows, mixing, band);
         let mut weigher = Weigher::new(simd, mixing, self.visibilities, band);
         let mut unweighed = SampleCounts::default();
         let (compression, lanes) = (&*band.compression, mixing.lanes());
@@ -104,37 +102,23 @@ impl Piece<'_> {
             let packed = samples
                 .split_off_mut(..lanes * length)
                 .expect("a piece has whole rows");
-            if scattered && let Some(&ahead) = self.rows.get(index + ROWS_AHEAD) {
-                prefetch(simd, adjacent(data, ahead, band), 0);
-                prefetch(
-                    simd,
-                    weights
-                        .as_ref()
-                        .and_then(|view| adjacent(view, ahead, band)),
-                    0,
-                );
-                prefetch(
-                    simd,
-                    flags.as_ref().and_then(|view| adjacent(view, ahead, band)),
-                    0,
-                );
-            }
             if tag.state != RowState::Usable {
                 tag.state.count(channels, &mut unweighed);
                 continue;
             }
+            let rows_ahead = lookahead.rows_ahead(index);
+            let how = Resampling {
+                mirrored: tag.mirrored,
+                ..Resampling::new(Direction::Image, grade, lanes)
+            };
             let in_place = if plain {
                 adjacent(data, row, band)
             } else {
                 None
             };
             if let Some(values) = in_place {
-                compression.resample(
-                    simd,
-                    (Direction::Image, grade, 1),
-                    (values, tag.mirrored),
-                    packed,
-                );
+                let ahead = row_bytes(data, rows_ahead);
+                compression.resample(simd, Resampling { ahead, ..how }, values, packed);
             }
             if in_place.is_some() && all_finite(bytemuck::cast_slice(packed)) {
                 unweighed.used += channels as u64;
@@ -142,7 +126,7 @@ impl Piece<'_> {
             } else {
                 let start = index * weighed.len();
                 weigher.weigh(
-                    row,
+                    (row, rows_ahead),
                     #[inline(always)]
                     |block| {
                         let range = block.lane * channels + block.channels.start
@@ -159,12 +143,7 @@ impl Piece<'_> {
                         }
                     },
                 );
-                compression.resample(
-                    simd,
-                    (Direction::Image, grade, lanes),
-                    (&weighed, tag.mirrored),
-                    packed,
-                );
+                compression.resample(simd, how, &weighed, packed);
             }
             tag.live = live_samples(packed, length);
         }

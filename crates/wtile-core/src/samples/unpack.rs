@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*};
 use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
-use super::{BLOCK, add_product, deal, gather};
+use super::{BLOCK, Lookahead, add_product, deal, gather, row_bytes};
 use crate::backend::{Direction, Pieces, Sink};
-use crate::plan::{Band, Chunk, Form, RowState, RowTag};
+use crate::compression::Resampling;
+use crate::plan::{Band, Chunk, Form, RowState};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
-use crate::simd::{BYTES_AHEAD, prefetch};
+use crate::simd::prefetch;
 use crate::{Complex32, Error, Result};
 
 /// Writes the chunk's samples from `read` to their places in `output`, and adds to the counts of
@@ -43,11 +44,12 @@ pub(crate) fn unpack(
             .iter()
             .zip(&chunk.tags[start..])
             .take(piece_rows);
+        let lookahead = Lookahead::new(&chunk.source_rows[start..], mixing, &chunk.band);
         let mut copy = vec![Complex32::ZERO; 4 * channels];
         let (compression, mut rest) = (chunk.compression(), samples);
         let mut expanded = vec![Complex32::ZERO; mixing.lanes() * channels];
         dispatch!(level, simd => {
-            for (row, tag) in rows {
+            for (index, (row, tag)) in rows.enumerate() {
                 let grade = form.grade(tag, compression);
                 let length = compression.grades[grade].length as usize;
                 let lanes = rest.split_off(..mixing.lanes() * length).expect("a piece has whole rows");
@@ -56,8 +58,14 @@ pub(crate) fn unpack(
                 if tag.state == RowState::Usable && lanes.iter().step_by(length).any(|value| !value.is_finite()) {
                     overflowed.store(true, Ordering::Relaxed);
                 }
+                let how = Resampling {
+                    mirrored: tag.mirrored,
+                    ahead: row_bytes(part, lookahead.rows_ahead(index)),
+                    ..Resampling::new(Direction::Predict, grade, mixing.lanes())
+                };
+                let lanes = (tag.state == RowState::Usable).then_some(lanes);
                 let row = part.index_axis_mut(Axis(0), row - *first_row);
-                unpack_row(simd, (mixing, &chunk.band), (tag, grade), lanes, [&mut expanded, &mut copy], row);
+                unpack_row(simd, (mixing, &chunk.band), how, lanes, [&mut expanded, &mut copy], row);
             }
         });
     })?;
@@ -72,13 +80,13 @@ pub(crate) fn unpack(
     }
 }
 
-/// `expanded` has room for the lanes of a row, and `copy` for its four correlations.
+/// Without `lanes` the row becomes zero. `expanded` has room for them, and `copy` for four correlations.
 #[inline(always)]
 fn unpack_row<S: Simd>(
     simd: S,
     (mixing, band): (&Mixing, &Band),
-    (tag, grade): (&RowTag, usize),
-    lanes: &[Complex32],
+    how: Resampling,
+    lanes: Option<&[Complex32]>,
     [expanded, copy]: [&mut [Complex32]; 2],
     mut row: ArrayViewMut2<Complex32>,
 ) {
@@ -92,19 +100,26 @@ fn unpack_row<S: Simd>(
         Some(values) => &mut values[band.channels[0] * stride..][..channels * stride],
         None => &mut copy[..channels * stride],
     };
-    if tag.state == RowState::Usable {
-        let how = (Direction::Predict, grade, mixing.lanes());
-        let target = if stride == 1 {
-            &mut *values
+    let ahead = if in_place { how.ahead } else { 0 };
+    if let Some(lanes) = lanes {
+        let (target, to_fetch) = if stride == 1 {
+            (&mut *values, ahead)
         } else {
-            &mut *expanded
+            (&mut *expanded, 0)
         };
-        band.compression
-            .resample(simd, how, (lanes, tag.mirrored), target);
+        band.compression.resample(
+            simd,
+            Resampling {
+                ahead: to_fetch,
+                ..how
+            },
+            lanes,
+            target,
+        );
         match stride {
             1 => {}
-            2 => mix::<S, 4>(simd, mixing, expanded, values),
-            _ => mix::<S, 8>(simd, mixing, expanded, values),
+            2 => mix::<S, 4>(simd, mixing, expanded, (values, ahead)),
+            _ => mix::<S, 8>(simd, mixing, expanded, (values, ahead)),
         }
     } else {
         values.fill(Complex32::ZERO);
@@ -124,7 +139,7 @@ fn mix<S: Simd, const F: usize>(
     simd: S,
     mixing: &Mixing,
     lanes: &[Complex32],
-    values: &mut [Complex32],
+    (values, ahead): (&mut [Complex32], usize),
 ) {
     let channels = lanes.len() / mixing.lanes();
     let blocks = bytemuck::cast_slice_mut(values).chunks_mut(F * BLOCK);
@@ -145,7 +160,7 @@ fn mix<S: Simd, const F: usize>(
                     add_product([sums[at], sums[at + 1]], coefficient, [re, im]);
             }
         }
-        prefetch(simd, Some(floats), BYTES_AHEAD);
+        prefetch(simd, Some(floats), ahead);
         gather(sums, floats);
     }
 }

@@ -3,13 +3,13 @@
 use fearless_simd::{Level, Simd, dispatch, f32x16, f64x8, prelude::*};
 use ndarray::{ArrayView3, ArrayViewMut3, Axis, aview1};
 
-use super::{BLOCK, Parts, add_product, deal, gather};
+use super::{BLOCK, Parts, add_product, deal, gather, row_bytes};
 use crate::aterm::JonesKind;
 use crate::error::check_shape;
 use crate::plan::Band;
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
-use crate::simd::{BYTES_AHEAD, prefetch};
+use crate::simd::prefetch;
 use crate::visibility::Visibilities;
 use crate::{Complex32, Error, Result};
 
@@ -103,9 +103,9 @@ impl<'a, S: Simd> Weigher<'a, S> {
         }
     }
 
-    /// Hands every block of a row to `take`.
+    /// Hands every block of a row to `take`, and starts to fetch the row so many further on.
     #[inline(always)]
-    pub fn weigh(&mut self, row: usize, take: impl FnMut(Block<S>)) {
+    pub fn weigh(&mut self, row: (usize, usize), take: impl FnMut(Block<S>)) {
         match self.mixing.correlations {
             1 => self.weigh_with::<1, 2>(row, take),
             2 => self.weigh_with::<2, 4>(row, take),
@@ -117,7 +117,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
     #[inline(always)]
     fn weigh_with<const C: usize, const F: usize>(
         &mut self,
-        row: usize,
+        (row, rows_ahead): (usize, usize),
         mut take: impl FnMut(Block<S>),
     ) {
         let (
@@ -137,12 +137,19 @@ impl<'a, S: Simd> Weigher<'a, S> {
                 .as_ref()
                 .map(|view| read::<_, C>(view, row, band, &mut self.row.flags)),
         };
+        let ahead = [
+            row_bytes(data, rows_ahead),
+            weights
+                .as_ref()
+                .map_or(0, |view| row_bytes(view, rows_ahead)),
+            flags.as_ref().map_or(0, |view| row_bytes(view, rows_ahead)),
+        ];
         self.samples += band.channels.len() as u64;
         let (per_hand, weight_scale) = (self.mixing.hands.recip(), self.mixing.hands.powi(2));
         for first in (0..band.channels.len()).step_by(BLOCK) {
             let channels = first..band.channels.len().min(first + BLOCK);
+            inputs.prefetch(self.simd, C * first..C * channels.end, ahead);
             let block = inputs.block(C * first..C * channels.end, &mut self.tail);
-            prefetch(self.simd, Some(block.values), BYTES_AHEAD);
             let (values, usable) = block.load::<S, C, F>(self.simd);
             let zero = f32x16::splat(self.simd, 0.0);
 
@@ -186,6 +193,17 @@ impl<'a, S: Simd> Weigher<'a, S> {
 }
 
 impl<'a> Inputs<'a> {
+    #[inline(always)]
+    fn prefetch(&self, simd: impl Simd, range: std::ops::Range<usize>, ahead: [usize; 3]) {
+        prefetch(simd, self.values.get(range.clone()), ahead[0]);
+        prefetch(
+            simd,
+            self.weights.and_then(|all| all.get(range.clone())),
+            ahead[1],
+        );
+        prefetch(simd, self.flags.and_then(|all| all.get(range)), ahead[2]);
+    }
+
     /// A whole block: these values, or a copy of them followed by weights of zero.
     #[inline(always)]
     fn block<'b>(&'b self, range: std::ops::Range<usize>, tail: &'b mut Copies) -> Inputs<'b> {
@@ -327,7 +345,7 @@ impl Mixing {
         dispatch!(Level::new(), simd => {
             let mut weigher = Weigher::new(simd, self, visibilities, &band);
             for row in 0..rows {
-                weigher.weigh(row, #[inline(always)] |block| {
+                weigher.weigh((row, 1), #[inline(always)] |block| {
                     let range = block.lane * channels + block.channels.start..block.lane * channels + block.channels.end;
                     gather(block.value, bytemuck::cast_slice_mut(&mut lane_values[range.clone()]));
                     gather([block.weight], &mut lane_weights[range]);
