@@ -67,7 +67,7 @@ impl<B: Backend> Backend for Spy<B> {
         Preferences {
             subgrids: COSTS,
             slots: 1,
-            chunk_samples: 1 << 20,
+            chunk_values: 1 << 20,
             batch_items: 1 << 18,
             window_pixels: 4 << 20,
             least_gathered_bytes: usize::MAX,

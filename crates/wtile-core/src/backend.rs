@@ -32,8 +32,8 @@ pub struct Preferences {
     pub subgrids: SubgridCosts,
     /// Chunks in flight at once.
     pub slots: usize,
-    /// Samples in a chunk.
-    pub chunk_samples: usize,
+    /// Samples in all lanes of a chunk, before compression.
+    pub chunk_values: usize,
     /// Work items in a batch.
     pub batch_items: usize,
     /// Values in the windows of one batch of tiles.

@@ -198,12 +198,13 @@ impl Capacity {
             .channels
             .map(|channels| channels.clamp(1, MAX_BAND_CHANNELS));
         let samples = rows.saturating_mul(channels.unwrap_or(MAX_BAND_CHANNELS));
-        let chunk_samples = samples.min(liked.chunk_samples);
+        let liked_samples = liked.chunk_values / layout.mixing.lanes();
+        let chunk_samples = samples.min(liked_samples);
         // A row or a run costs several samples' bytes. Data with very short ones get smaller chunks.
-        let chunk_rows = (chunk_samples / channels.unwrap_or(16)).min(liked.chunk_samples / 16);
+        let chunk_rows = (chunk_samples / channels.unwrap_or(16)).min(liked_samples / 16);
         let chunk_runs = samples
             .saturating_mul(plan::copies(layout))
-            .min(liked.chunk_samples / 8);
+            .min(liked_samples / 8);
 
         let value_bytes = size_of::<Complex32>();
         let grid_bytes = layout.grid_values() / layout.mixing.planes() * value_bytes;

@@ -49,7 +49,7 @@ impl Work<'_> {
         let end = (self.item.first_run + self.item.runs) as usize - self.wedge.start.runs;
         let runs = &self.wedge.runs[end..];
         // A row says where its samples are, so it must come earlier than they do.
-        for run in runs.iter().skip(PREFETCHED_RUNS / 2).take(PREFETCHED_RUNS) {
+        for run in runs.iter().skip(PREFETCHED_RUNS).take(PREFETCHED_RUNS) {
             let row = run.row as usize;
             prefetch(simd, self.chunk.rows.get(row..row + 1), 0);
         }

@@ -103,7 +103,7 @@ impl Backend for CpuBackend {
         Preferences {
             subgrids: SUBGRID_COSTS,
             slots: 1,
-            chunk_samples: CHUNK_SAMPLES_PER_THREAD * threads,
+            chunk_values: CHUNK_SAMPLES_PER_THREAD * threads,
             batch_items: 1 << 17,
             window_pixels: WINDOW_PIXELS_PER_THREAD * threads,
             least_gathered_bytes: 0,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Simd, f32x16, prelude::*, u8x64};
+use fearless_simd::{Simd, f32x16, mask32x16, prelude::*, u8x64};
 
 use super::Resampling;
 use super::fit::Taps;
@@ -16,6 +16,16 @@ use crate::simd::{BYTES_AHEAD, prefetch};
 pub const PANEL_OUTPUTS: usize = 16;
 /// The inputs of a panel that compresses, and the most knots by which it begins after the one before.
 pub(super) const STEP: usize = 8;
+
+/// From any offset, the indices that move a vector's bytes down by that many.
+static BYTE_NUMBERS: [u8; 128] = {
+    let (mut numbers, mut byte) = ([0; 128], 0);
+    while byte < 128 {
+        numbers[byte] = byte as u8 % 64;
+        byte += 1;
+    }
+    numbers
+};
 
 /// What one input adds to each output of its panel.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -96,16 +106,14 @@ impl Panels {
         self.coefficients.extend(inputs.map(column));
     }
 
-    /// The panels in a range, each with its coefficients.
+    /// The panels in a range, and the coefficients from theirs on.
     #[inline(always)]
-    fn each(&self, [first, end]: [u32; 2]) -> impl Iterator<Item = (&Panel, &[Coefficients])> {
-        let panels = self.list[first as usize..end as usize].iter();
-        panels.map(|panel| {
-            (
-                panel,
-                &self.coefficients[panel.first_coefficients as usize..],
-            )
-        })
+    fn range(&self, [first, end]: [u32; 2]) -> (&[Panel], &[Coefficients]) {
+        let panels = &self.list[first as usize..end as usize];
+        (
+            panels,
+            &self.coefficients[panels[0].first_coefficients as usize..],
+        )
     }
 
     /// Multiplies `N` lanes by the matrix that has these panels.
@@ -131,19 +139,18 @@ impl Panels {
         channels: &[Complex32],
         knots: &mut [Complex32],
     ) {
-        let (channels, mut knots) = (lanes::<N>(channels), lanes_mut::<N>(knots));
-        let (zero, bytes) = (
-            f32x16::splat(simd, 0.0),
-            u8x64::from_fn(simd, |byte| byte as u8),
-        );
+        let (panels, coefficients) = self.range(panels);
+        let (mut channels, mut knots) = (lanes::<N>(channels), lanes_mut::<N>(knots));
+        let zero = f32x16::splat(simd, 0.0);
         // The sums at the latest panel's knots stay in registers, and move along with the panels.
-        let (mut open, mut first) = ([[zero; 2]; N], 0);
-        for (panel, coefficients) in self.each(panels) {
-            let coefficients = &coefficients[..STEP];
+        let (mut open, mut first, mut passed) = ([[zero; 2]; N], 0, 0);
+        for (panel, coefficients) in panels.iter().zip(coefficients.as_chunks::<STEP>().0) {
+            let skipped = panel.first_input - std::mem::replace(&mut passed, panel.first_input);
             let mut sums = [[zero; 2]; N];
             let mut values = [&[Complex32::ZERO; STEP]; N];
             for lane in 0..N {
-                values[lane] = channels[lane][panel.first_input as usize..]
+                channels[lane] = &channels[lane][skipped as usize..];
+                values[lane] = channels[lane]
                     .first_chunk()
                     .expect("a panel lies within its row");
             }
@@ -157,23 +164,30 @@ impl Panels {
                     );
                 }
             }
-            let moved = bytes + ((panel.first_output as usize - first) * size_of::<f32>()) as u8;
+            let advance = (panel.first_output as usize - first).min(STEP);
+            let moved = u8x64::from_slice(simd, &BYTE_NUMBERS[advance * size_of::<f32>()..][..64]);
+            let stays = mask32x16::from_bitmask(simd, 0xffff >> advance);
             for lane in 0..N {
                 prefetch(simd, Some(&values[lane][..]), how.ahead);
                 let [re, im] = open[lane];
-                if let Some(passed) = knots[lane].get_mut(first..first + STEP) {
-                    re.zip_low(im).store_slice(bytemuck::cast_slice_mut(passed));
+                if let Some(complete) = knots[lane].get_mut(first..first + STEP) {
+                    re.zip_low(im * how.sign())
+                        .store_slice(bytemuck::cast_slice_mut(complete));
                 }
+                let [new_re, new_im] = sums[lane];
                 open[lane] = [
-                    sums[lane][0] + re.swizzle_dyn_precise(moved),
-                    sums[lane][1].mul_add(how.sign(), im.swizzle_dyn_precise(moved)),
+                    stays.select(new_re + re.swizzle_dyn(moved), new_re),
+                    stays.select(new_im + im.swizzle_dyn(moved), new_im),
                 ];
             }
             first = panel.first_output as usize;
         }
-        for (knots, open) in knots.iter_mut().zip(open) {
+        for (knots, [re, im]) in knots.iter_mut().zip(open) {
             // The last channel reaches the last knot, so none lies beyond its panel.
-            gather(open, bytemuck::cast_slice_mut(&mut knots[first..]));
+            gather(
+                [re, im * how.sign()],
+                bytemuck::cast_slice_mut(&mut knots[first..]),
+            );
         }
     }
 
@@ -186,9 +200,13 @@ impl Panels {
         channels: &mut [Complex32],
     ) {
         let (knots, channels) = (lanes::<N>(knots), lanes_mut::<N>(channels));
-        for (panel, coefficients) in self.each(panels) {
+        let (panels, mut coefficients) = self.range(panels);
+        for panel in panels {
             let (first, count) = (panel.first_input as usize, panel.inputs as usize);
-            let pairs = coefficients[..count].as_chunks::<2>().0;
+            let own = coefficients
+                .split_off(..count)
+                .expect("each panel has its own");
+            let pairs = own.as_chunks::<2>().0;
             let mut values = [&[][..]; N];
             for lane in 0..N {
                 values[lane] = &knots[lane][first..].as_chunks::<2>().0[..pairs.len()];
