@@ -13,6 +13,7 @@ use std::time::Instant;
 use clap::Parser;
 use ndarray::{Array3, s};
 use rand::RngExt;
+use rayon::prelude::*;
 use wtile::{
     Backend, BoxError, Complex32, Correlation, InstructionSet, Plan, Polarization, Report,
     Settings, Stage, Visibilities, Workload,
@@ -78,6 +79,20 @@ fn time(runs: u16, mut run: impl FnMut() -> wtile::Result<Report>) -> wtile::Res
         median: median(seconds),
         report,
     })
+}
+
+/// The time that all threads take to read the data once. It shows how busy a shared host is.
+fn reading_seconds(data: &Array3<Complex32>) -> f64 {
+    let pieces = data.as_slice().expect("standard order").par_chunks(1 << 18);
+    let bits = |value: &Complex32| value.re.to_bits() ^ value.im.to_bits();
+    let once = |_| {
+        let start = Instant::now();
+        pieces.clone().for_each(|piece| {
+            std::hint::black_box(piece.iter().fold(0, |all, value| all ^ bits(value)));
+        });
+        start.elapsed().as_secs_f64()
+    };
+    median((0..3).map(once).collect())
 }
 
 fn settings(
@@ -194,13 +209,23 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
         job.size,
         plan.backend()
     );
-    let errors = format!(
-        "errors {image_error:.1e} / {:.1e}",
-        check.predict_error(&data)
-    );
-    line(
+    let result = |label: &str, [imaged, predicted]: [&Timed; 2], errors: [f64; 2]| {
+        let times = format!("{:.4} / {:.4}", imaged.median, predicted.median);
+        line(
+            label,
+            format!("{times}   errors {:.1e} / {:.1e}", errors[0], errors[1]),
+        );
+    };
+    result(
         "wtile, from host",
-        format!("{:.4} / {:.4}   {errors}", imaged.median, predicted.median),
+        [&imaged, &predicted],
+        [image_error, check.predict_error(&data)],
+    );
+    let reading = reading_seconds(&data);
+    let rate = (data.len() * size_of::<Complex32>()) as f64 / reading / 1e9;
+    line(
+        "Only reading the data on this host",
+        format!("{reading:.4}   {rate:.0} GB/s"),
     );
     line(
         "wtile, making the plan + the first image",
@@ -257,13 +282,10 @@ fn run_job(arguments: &Arguments, text: &str) -> Result<(), BoxError> {
         let predicted = time(arguments.runs, || resident.predict(&model, &mut []))?;
         let cycle = time(arguments.runs, || resident.residual(&model, &mut dirty))?;
         resident.predict(&model, &mut [data.view_mut()])?;
-        let errors = format!(
-            "errors {image_error:.1e} / {:.1e}",
-            check.predict_error(&data)
-        );
-        line(
+        result(
             "wtile, resident",
-            format!("{:.4} / {:.4}   {errors}", imaged.median, predicted.median),
+            [&imaged, &predicted],
+            [image_error, check.predict_error(&data)],
         );
         line(
             "wtile, resident, model to residual",

@@ -86,8 +86,12 @@ impl Band {
     /// A row with the fewest samples that keep the accuracy, and its grade.
     #[inline(always)]
     pub fn graded(&self, field: &Field, per_hz: [f64; 3], first_sample: u32) -> (Row, u8) {
-        let turns = self.width() * field.most_turns(per_hz);
-        let grade = self.compression.grade_for(turns);
+        let grade = match self.first_frequencies.len() {
+            1 => 0,
+            _ => self
+                .compression
+                .grade_for(self.width() * field.most_turns(per_hz)),
+        };
         let row = Row {
             per_hz,
             first_sample,

@@ -5,6 +5,7 @@
 //! *runs* that lie in one box. A chunk's runs of one box and one pair of A-terms form work *items*,
 //! and the items of one box share a *subgrid*.
 
+mod aterms;
 mod band;
 mod boxes;
 mod chunk;
@@ -157,7 +158,7 @@ pub(crate) fn host_bytes(layout: &Layout, capacity: &Capacity, liked: &Preferenc
         + capacity.chunk_runs * wedge::BYTES_PER_RUN
         + aterms;
     let batch = capacity.batch_items * size_of::<u32>();
-    let order = RowOrder::most_sorted(layout, capacity, liked) * size_of::<u64>();
+    let order = RowOrder::bytes(layout, capacity, liked);
     // One more chunk is planned while those in the slots are in flight.
     (capacity.slots + 1) * chunk
         + batch

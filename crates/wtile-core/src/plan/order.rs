@@ -72,14 +72,18 @@ pub(crate) struct RowOrder<'a> {
 }
 
 impl<'a> RowOrder<'a> {
-    /// The most rows in one order.
-    pub fn most_sorted(layout: &Layout, capacity: &Capacity, liked: &Preferences) -> usize {
-        let gathered_channels = liked.least_gathered_bytes / Self::channel_bytes(layout);
-        let chunk_rows = match layout.mixing.jones {
-            Some(_) => capacity.chunk_rows,
-            None => Self::chunk_rows(capacity, gathered_channels),
+    /// The most rows in one order, for bands of about so many `channels`.
+    pub fn most_rows(capacity: &Capacity, channels: usize) -> usize {
+        (SORTED_CHUNKS * Self::chunk_rows(capacity, channels)).min(u32::MAX as usize)
+    }
+
+    /// An upper bound on its memory: a class and a position for each row that it may have to sort.
+    pub fn bytes(layout: &Layout, capacity: &Capacity, liked: &Preferences) -> usize {
+        let fewest_channels = match layout.mixing.jones {
+            Some(_) => 1,
+            None => liked.least_gathered_bytes / Self::channel_bytes(layout),
         };
-        (SORTED_CHUNKS * chunk_rows).min(u32::MAX as usize)
+        Self::most_rows(capacity, fewest_channels) * 2 * size_of::<u32>()
     }
 
     fn channel_bytes(layout: &Layout) -> usize {

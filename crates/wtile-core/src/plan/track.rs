@@ -94,6 +94,10 @@ impl Track {
     #[inline(always)]
     pub fn split<S: Simd>(&self, simd: S, frequencies: &[f64], starts: &mut [u16]) -> usize {
         let [first, end] = self.live.map(usize::from);
+        if end - first == 1 {
+            starts[0] = self.live[0];
+            return 1;
+        }
         let mut numbers = u16x16::from_fn(simd, |lane| lane as u16) + self.live[0];
         // No place has these bits, so the first sample begins a run.
         let mut before = [u64x8::splat(simd, 0); 3];

@@ -1,4 +1,4 @@
-//! One pass over the data: the loop over chunks and batches.
+//! The loop over the chunks of one call, and what the host does with each.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,21 +6,18 @@ use std::time::Instant;
 
 use ndarray::{ArrayBase, ArrayViewMut3, Ix3, ViewRepr};
 
-use super::requests::Requests;
-use super::resident::Store;
-use super::{Farthest, Pipeline};
-use crate::backend::{Backend, Direction};
-use crate::layout::TileLevel;
-use crate::memory::Capacity;
-use crate::plan::{Band, Batch, Chunk, Form, Input, RowOrder, bands};
-use crate::report::{Progress, Report, SampleCounts, Stage};
+use super::Run;
+use crate::pipeline::requests::Requests;
+use crate::pipeline::resident::Store;
+use crate::pipeline::{Farthest, Pipeline};
+use crate::plan::{Band, Chunk, Form, Input, RowOrder, bands};
+use crate::report::Stage;
 use crate::samples::{Mover, Packed};
-use crate::tiles::{Stages, TileTree};
 use crate::visibility::{Coordinates, Visibilities};
-use crate::{Complex32, Error, Result};
+use crate::{Complex32, Result};
 
 /// The caller's samples in one call.
-pub(super) enum Samples<'a> {
+pub(in crate::pipeline) enum Samples<'a> {
     In(&'a Visibilities<'a>),
     Out(ArrayBase<ViewRepr<&'a mut Complex32>, Ix3, Complex32>),
     /// Asked for now, and written to an array of this shape later.
@@ -29,70 +26,7 @@ pub(super) enum Samples<'a> {
     Keep(&'a Visibilities<'a>, &'a mut Store),
 }
 
-pub(super) struct Run<'a> {
-    pub pipeline: &'a mut Pipeline,
-    pub report: Report,
-    pub progress: Progress,
-    /// Whether the caller expects to give all rows in one call.
-    pub single_call: bool,
-    direction: Direction,
-    capacity: Capacity,
-    tree: TileTree,
-    /// Rows that are packed in the next slot, and not yet planned.
-    waiting: Option<Chunk>,
-    /// The chunks that have taken a slot.
-    loaded: usize,
-    /// Set once a call has failed part-way.
-    interrupted: bool,
-}
-
-impl<'a> Run<'a> {
-    pub fn new(pipeline: &'a mut Pipeline, direction: Direction, capacity: Capacity) -> Self {
-        let report = Report {
-            samples: vec![SampleCounts::default(); pipeline.layout.mixing.planes()],
-            memory: pipeline.footprint(&capacity),
-            ..Report::default()
-        };
-        Self {
-            pipeline,
-            report,
-            progress: Progress::default(),
-            single_call: false,
-            direction,
-            capacity,
-            tree: TileTree::new(direction, &capacity),
-            waiting: None,
-            loaded: 0,
-            interrupted: false,
-        }
-    }
-
-    pub fn backend(&mut self) -> &mut dyn Backend {
-        &mut *self.pipeline.backend
-    }
-
-    pub fn slots(&self) -> usize {
-        self.capacity.slots
-    }
-
-    /// The slot that the next chunk to be loaded will take.
-    pub fn next_slot(&self) -> usize {
-        self.loaded % self.slots()
-    }
-
-    pub fn take_slot(&mut self) -> usize {
-        let slot = self.next_slot();
-        self.loaded += 1;
-        slot
-    }
-
-    pub fn timed<T>(&mut self, stage: Stage, work: impl FnOnce(&mut Self) -> T) -> T {
-        let start = Instant::now();
-        let result = work(self);
-        self.report.timings.add(stage, start.elapsed());
-        result
-    }
-
+impl Run<'_> {
     /// Takes the rows of one call through the pipeline, chunk by chunk.
     pub fn process(
         &mut self,
@@ -108,14 +42,6 @@ impl<'a> Run<'a> {
         self.guarded(|run| run.each_chunk(coordinates, samples))
     }
 
-    /// Does work after whose failure the run's results would be incomplete.
-    pub fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.check_in()?;
-        let outcome = work(self);
-        self.interrupted = outcome.is_err();
-        outcome
-    }
-
     fn each_chunk(&mut self, coordinates: &Coordinates, mut samples: Samples) -> Result<()> {
         self.progress.samples_given += (coordinates.rows() * coordinates.channels()) as u64;
         let (layout, aterms) = (
@@ -129,8 +55,8 @@ impl<'a> Run<'a> {
         };
         let bands = bands(coordinates.frequencies, aterms.as_deref());
         let (capacity, liked) = (self.capacity, self.backend().preferences());
-        let stretch = RowOrder::most_sorted(&layout, &capacity, &liked);
         let band_channels = coordinates.channels() / bands.len().max(1);
+        let stretch = RowOrder::most_rows(&capacity, band_channels);
         let mut in_flight = VecDeque::new();
         for start in (0..coordinates.rows()).step_by(stretch) {
             let rows = start..coordinates.rows().min(start + stretch);
@@ -248,8 +174,7 @@ impl<'a> Run<'a> {
         self.submit(chunk).map(drop)
     }
 
-    /// Starts a chunk's prediction. The backend works on the one before while the one before that is
-    /// collected.
+    /// Starts a chunk's prediction, once the oldest in flight has been collected from its slot.
     fn predict(
         &mut self,
         mut chunk: Chunk,
@@ -279,6 +204,7 @@ impl<'a> Run<'a> {
         let mut full = self
             .waiting
             .take_if(|waiting| !waiting.has_room_for(&chunk, &layout, &capacity));
+        // With one slot, the chunk in it must be gridded before it is packed again.
         if let Some(mut full) = full.take_if(|_| capacity.slots == 1) {
             self.plan(&mut full);
             self.grid(full, swept)?;
@@ -329,65 +255,6 @@ impl<'a> Run<'a> {
         store.keep(self.backend(), chunk, packed)
     }
 
-    /// Gives a planned chunk to the backend. Returns its slot.
-    pub fn load_chunk(&mut self, chunk: &Chunk) -> Result<usize> {
-        let (slot, direction) = (self.take_slot(), self.direction);
-        self.timed(Stage::Transfer, |run| {
-            run.backend().load_chunk(direction, slot, chunk)
-        })?;
-        Ok(slot)
-    }
-
-    /// Gives the chunk's subgrids their leaves, and runs them in batches.
-    pub fn run_batches(&mut self, slot: usize, chunk: &Chunk) -> Result<()> {
-        let (tree, direction, totals) = (&mut self.tree, self.direction, chunk.totals());
-        let work = &mut self.report.work;
-        work.chunks += 1;
-        work.samples += chunk.compressed_samples() as u64;
-        work.runs += totals.runs as u64;
-        work.items += totals.items as u64;
-        work.subgrids += totals.subgrids as u64;
-        let stages = &mut self.pipeline.stages();
-        let send = |tree: &mut TileTree, stages: &mut Stages, batch: &mut Batch| {
-            tree.prepare(stages, TileLevel::Leaf)?;
-            if !batch.items.is_empty() {
-                stages.backend.run_batch(direction, slot, chunk, batch)?;
-            }
-            (batch.subgrids.start, batch.items.start) = (batch.subgrids.end, batch.items.end);
-            batch.leaves.clear();
-            Ok(())
-        };
-        if direction == Direction::Predict {
-            // Leaves that are filled together share the transforms of their branches.
-            let mut groups = chunk.wedges.iter().flat_map(|wedge| &wedge.groups);
-            groups.all(|group| tree.acquire(TileLevel::Leaf, group.key, 0).is_some());
-        }
-        let batch = &mut Batch::default();
-        for wedge in &chunk.wedges {
-            for group in &wedge.groups {
-                let leaf = match tree.acquire(TileLevel::Leaf, group.key, group.additions) {
-                    Some(leaf) => leaf,
-                    None => {
-                        send(tree, stages, batch)?;
-                        tree.make_room(stages, TileLevel::Leaf, group.key, group.additions)?
-                    }
-                };
-                let mut rest = &wedge.subgrids[group.subgrids.clone()];
-                while !rest.is_empty() {
-                    rest = &rest[batch.extend(rest, leaf, self.capacity.batch_items)..];
-                    if !rest.is_empty() {
-                        send(tree, stages, batch)?;
-                    }
-                }
-            }
-        }
-        send(tree, stages, batch)?;
-        match direction {
-            Direction::Image => tree.relieve_crowded(stages),
-            Direction::Predict => Ok(()),
-        }
-    }
-
     /// Writes a chunk's predicted samples to their rows. `place` is a slot and a value within it.
     pub fn collect(
         &mut self,
@@ -406,27 +273,5 @@ impl<'a> Run<'a> {
             self.grid(chunk, 0.0)?;
         }
         self.tree.flush(&mut self.pipeline.stages())
-    }
-
-    pub fn finish(mut self) -> Result<Report> {
-        self.check_in()?;
-        self.pipeline.backend.finish(&mut self.report.timings)?;
-        self.report.work.tile_pixels = self.tree.pixels;
-        Ok(self.report)
-    }
-
-    fn check_in(&self) -> Result<()> {
-        if self.interrupted {
-            Err(Error::Interrupted)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn tell_progress(&self) -> Result<()> {
-        match &self.pipeline.options.progress {
-            Some(callback) if callback(self.progress).is_break() => Err(Error::Cancelled),
-            _ => Ok(()),
-        }
     }
 }
