@@ -397,6 +397,13 @@ fn long_rows_are_swept_so_that_chunks_share_little(backend: Backend) {
     imager.add(&case.coordinates(), &visibilities).unwrap();
     let swept = imager.finish(image.view_mut()).unwrap();
     case.check("image", image_difference(&image, &expected), 0.3);
+    let (model, mut output) = (case.random_model(), data.clone());
+    let mut predictor = plan.predictor(&workload, model.view()).unwrap();
+    predictor
+        .predict(&case.coordinates(), output.view_mut())
+        .unwrap();
+    let predicted = case.predict_with(&mut case.plan(), &model);
+    case.check("predict", data_difference(&output, &predicted), 0.3);
     assert_eq!((whole.work.chunks, swept.work.chunks), (1, 10));
     assert_eq!(swept.work.tile_pixels, whole.work.tile_pixels);
     assert!(swept.work.subgrids < whole.work.subgrids * 3 / 2);

@@ -37,7 +37,7 @@ impl ATerms for Tilted {
     }
 }
 
-fn cases(backend: Backend) -> [Case; 5] {
+fn cases(backend: Backend) -> [Case; 6] {
     let plain = Case::tracks(
         backend,
         field(90, 12.0).with_shift(0.05, -0.02),
@@ -50,10 +50,15 @@ fn cases(backend: Backend) -> [Case; 5] {
     stokes.settings.polarizations = vec![Polarization::I, Polarization::V];
     let mut with_aterms = stokes.clone();
     with_aterms.settings.aterms = Some(ATermSettings::new(Tilted, 2, vec![0.0], vec![3e8]));
+    // Two bands, of which one is as long as any can be.
+    let mut wide = Case::tracks(backend, field(128, 3.0), 80, 4095, 0.4);
+    wide.settings.correlations = Correlation::LINEAR.to_vec();
+    wide.settings.polarizations = vec![Polarization::I, Polarization::Q, Polarization::V];
     [
         plain,
         stokes,
         with_aterms,
+        wide,
         Case::tracks(backend, field(40, 125.0), 160, 21, 0.2),
         Case::random(backend, field(64, 5.0), 160, 5, 0.2),
     ]
