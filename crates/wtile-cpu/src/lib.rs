@@ -35,9 +35,9 @@ use crate::item::STEP;
 use crate::subgrid::{BatchContext, Worker};
 use crate::w_shift::{Context, Shifter, Tile};
 
-/// Samples in a chunk, and pixels in a batch of tiles, for each thread: enough that the wait for
+/// Values in a chunk, and pixels in a batch of tiles, for each thread: enough that the wait for
 /// the slowest thread is short beside them.
-const CHUNK_SAMPLES_PER_THREAD: usize = 1 << 20;
+const CHUNK_VALUES_PER_THREAD: usize = 1 << 20;
 const WINDOW_PIXELS_PER_THREAD: usize = 4 << 20;
 
 /// A sample costs the square of the nodes for each term, so both are kept few.
@@ -103,7 +103,7 @@ impl Backend for CpuBackend {
         Preferences {
             subgrids: SUBGRID_COSTS,
             slots: 1,
-            chunk_values: CHUNK_SAMPLES_PER_THREAD * threads,
+            chunk_values: CHUNK_VALUES_PER_THREAD * threads,
             batch_items: 1 << 17,
             window_pixels: WINDOW_PIXELS_PER_THREAD * threads,
             least_gathered_bytes: 0,

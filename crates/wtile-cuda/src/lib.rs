@@ -43,8 +43,8 @@ use crate::kernels::Kernels;
 const ITEMS_PER_MULTIPROCESSOR: usize = 2048;
 /// Likewise, values in the windows of a batch of tiles.
 const WINDOW_PIXELS_PER_MULTIPROCESSOR: usize = 256 << 10;
-/// Samples in a chunk for each multiprocessor. Fewer repeat more subgrids; more delay the first kernel.
-const SAMPLES_PER_MULTIPROCESSOR: usize = 1 << 20;
+/// Values in a chunk for each multiprocessor. Fewer repeat more subgrids; more delay the first kernel.
+const CHUNK_VALUES_PER_MULTIPROCESSOR: usize = 1 << 20;
 
 /// The host reads scattered rows as fast as adjacent ones once each fills a page.
 const PAGE_BYTES: usize = 4096;
@@ -117,7 +117,7 @@ impl Backend for CudaBackend {
         Preferences {
             subgrids: SUBGRID_COSTS,
             slots: 3,
-            chunk_values: SAMPLES_PER_MULTIPROCESSOR * self.multiprocessors,
+            chunk_values: CHUNK_VALUES_PER_MULTIPROCESSOR * self.multiprocessors,
             batch_items: ITEMS_PER_MULTIPROCESSOR * self.multiprocessors,
             window_pixels: WINDOW_PIXELS_PER_MULTIPROCESSOR * self.multiprocessors,
             least_gathered_bytes: PAGE_BYTES,

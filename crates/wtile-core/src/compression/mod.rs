@@ -5,12 +5,12 @@
 //! at a few knot frequencies. So a prediction is made at the knots and *expanded* to the channels,
 //! and the transpose *compresses* the samples before they are gridded.
 
+mod cache;
 mod fit;
 mod panel;
 
-use std::sync::Arc;
-
 use bytemuck::{Pod, Zeroable};
+pub(crate) use cache::Cache;
 use fearless_simd::{Simd, f32x16, prelude::*};
 pub use panel::{Coefficients, PANEL_OUTPUTS, Panel};
 use rayon::prelude::*;
@@ -19,7 +19,6 @@ use self::fit::Knots;
 use self::panel::{Panels, STEP};
 use crate::Complex32;
 use crate::backend::Direction;
-use crate::plan::MAX_BAND_CHANNELS;
 use crate::simd::prefetch;
 
 /// The most knots for each channel. More would save less than they cost.
@@ -32,10 +31,6 @@ const FEWEST_KNOTS: usize = 4;
 const KNOT_GRADES: usize = 15;
 /// The most grades, that of the channels themselves included.
 pub const MAX_GRADES: usize = KNOT_GRADES + 1;
-/// The tables of this many bands are kept from call to call.
-const CACHED_BANDS: usize = 2;
-/// Bands share their tables if their channels lie alike within this share of their widths.
-const SAME_POSITION: f64 = 1e-11;
 
 /// One choice of samples for a row.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -123,6 +118,8 @@ impl Compression {
             ..Grade::zeroed()
         });
         compression.positions.push(channels);
+        compression.panels.list.shrink_to_fit();
+        compression.panels.coefficients.shrink_to_fit();
         compression
     }
 
@@ -171,7 +168,11 @@ impl Compression {
 
     /// The host memory that it holds.
     pub(crate) fn bytes(&self) -> usize {
-        size_of_val(self.panels()) + size_of_val(self.coefficients())
+        let positions = self.positions.iter().map(|grade| size_of_val(&grade[..]));
+        size_of::<Self>()
+            + size_of_val(self.panels())
+            + size_of_val(self.coefficients())
+            + positions.sum::<usize>()
     }
 
     fn channels(&self) -> &[f64] {
@@ -199,36 +200,6 @@ fn copy<S: Simd>(simd: S, how: Resampling, from: &[Complex32], to: &mut [Complex
     }
 }
 
-/// The tables of the latest bands. Evenly spaced bands of one length all share theirs.
-#[derive(Default)]
-pub(crate) struct Cache(Vec<Arc<Compression>>);
-
-impl Cache {
-    /// An upper bound on its memory. A channel has at most three sets of coefficients in each grade.
-    pub const BYTES: usize =
-        CACHED_BANDS * MAX_BAND_CHANNELS * KNOT_GRADES * 3 * size_of::<Coefficients>();
-
-    /// The tables for ascending `frequencies`. `epsilon` is the same in every call.
-    pub fn get(&mut self, frequencies: &[f64], epsilon: f64) -> Arc<Compression> {
-        let lowest = frequencies[0];
-        let width = (frequencies[frequencies.len() - 1] - lowest).max(f64::MIN_POSITIVE);
-        let position = |hz: &f64| (hz - lowest) / width - 0.5;
-        let positions: Vec<f64> = frequencies.iter().map(position).collect();
-        let serves = |known: &Arc<Compression>| {
-            let mut pairs = known.channels().iter().zip(&positions);
-            known.channels().len() == positions.len()
-                && pairs.all(|(a, b)| (a - b).abs() <= SAME_POSITION)
-        };
-        let compression = match self.0.iter().position(serves) {
-            Some(index) => self.0.remove(index),
-            None => Arc::new(Compression::new(positions, epsilon)),
-        };
-        self.0.truncate(CACHED_BANDS - 1);
-        self.0.insert(0, compression.clone());
-        compression
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::f64::consts::TAU;
@@ -239,6 +210,7 @@ mod tests {
 
     use super::*;
     use crate::Complex64;
+    use crate::plan::MAX_BAND_CHANNELS;
 
     fn bands() -> Vec<Vec<f64>> {
         let mut rng = StdRng::seed_from_u64(1);
@@ -246,7 +218,12 @@ mod tests {
         let mut uneven: Vec<f64> = (0..301).map(|_| rng.random::<f64>().powi(3)).collect();
         uneven.sort_by(f64::total_cmp);
         let two_ends = (0..90).map(|c| f64::from(c + 5000 * (c / 45))).collect();
-        let mut bands = vec![uneven, two_ends, vec![1e8; 20]];
+        let mut bands = vec![
+            uneven,
+            two_ends,
+            vec![1e8; 20],
+            vec![1e8; MAX_BAND_CHANNELS],
+        ];
         bands.extend([8, 17, 80, 768, MAX_BAND_CHANNELS].map(even));
         bands
     }
@@ -271,7 +248,7 @@ mod tests {
             .flat_map(|b| [1e-2, 1e-4, 1e-5].map(|e| (b, e)))
         {
             let tables = Cache::default().get(band, epsilon);
-            assert!(tables.bytes() <= Cache::BYTES / CACHED_BANDS);
+            assert!(tables.bytes() <= Cache::BYTES / 2);
             assert!(!tables.knots().is_empty() && tables.max_turns.is_sorted());
             for (grade, knots) in tables.knots().iter().enumerate() {
                 for share in [0.0, 0.37, 0.8, 0.93, -1.0] {
@@ -316,18 +293,5 @@ mod tests {
                 assert!((ratio - 1.0).abs() < 1e-6, "{ratio}");
             }
         }
-    }
-
-    #[test]
-    fn bands_share_their_tables_only_if_their_channels_lie_alike() {
-        let band = |first: f64, step: f64| -> Vec<f64> {
-            (0..64).map(|c| first + step * f64::from(c)).collect()
-        };
-        let mut cache = Cache::default();
-        let tables = cache.get(&band(1.4e9, 835_937.5), 1e-4);
-        let mut moved = band(1.2e8, 12_207.031_25);
-        assert!(Arc::ptr_eq(&tables, &cache.get(&moved, 1e-4)));
-        moved[7] += 1.0;
-        assert!(!Arc::ptr_eq(&tables, &cache.get(&moved, 1e-4)));
     }
 }

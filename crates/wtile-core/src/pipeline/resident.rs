@@ -11,7 +11,7 @@ use super::run::{Run, Samples};
 use crate::backend::{Backend, Direction, Use};
 use crate::error::check_shape;
 use crate::memory::{Bytes, Capacity, Footprint, MemoryKind, Workload};
-use crate::plan::{Chunk, Form};
+use crate::plan::{Band, Chunk, Form};
 use crate::report::{Report, SampleCounts, Stage};
 use crate::samples::Packed;
 use crate::visibility::{Coordinates, Visibilities};
@@ -42,6 +42,8 @@ struct Kept {
 /// The chunks, and the memory that they may still take.
 pub(super) struct Store {
     kept: Vec<Kept>,
+    /// Those of the chunks, each once.
+    bands: Vec<Arc<Band>>,
     /// The shape of each call's data.
     calls: Vec<[usize; 3]>,
     used: Footprint,
@@ -50,14 +52,15 @@ pub(super) struct Store {
 
 impl Store {
     /// Keeps a planned chunk: on the device if there is room, else on the host.
-    pub fn keep(&mut self, backend: &mut dyn Backend, chunk: Chunk, packed: Packed) -> Result<()> {
+    pub fn keep(
+        &mut self,
+        backend: &mut dyn Backend,
+        mut chunk: Chunk,
+        packed: Packed,
+    ) -> Result<()> {
+        chunk.band = self.share(chunk.band);
         let room = self.budget.device.saturating_sub(self.used.device);
-        let mut host_bytes = chunk.bytes();
-        let shares_tables =
-            |kept: &Kept| Arc::ptr_eq(kept.chunk.compression(), chunk.compression());
-        if !self.kept.iter().rev().any(shares_tables) {
-            host_bytes += chunk.compression().bytes();
-        }
+        let mut host_bytes = size_of::<Kept>() + chunk.bytes();
         let home = match backend.keep_chunk(&chunk, &packed.data, &packed.weights, room)? {
             Some((slot, bytes)) => {
                 self.used.device += bytes;
@@ -83,6 +86,20 @@ impl Store {
         let call = self.calls.len();
         self.kept.push(Kept { chunk, home, call });
         Ok(())
+    }
+
+    /// The one copy of a band that all calls share. A new one is counted.
+    fn share(&mut self, band: Arc<Band>) -> Arc<Band> {
+        if let Some(known) = self.bands.iter().find(|known| known.is_same_as(&band)) {
+            return known.clone();
+        }
+        let has_its_tables = |known: &Arc<Band>| Arc::ptr_eq(&known.compression, &band.compression);
+        if !self.bands.iter().any(has_its_tables) {
+            self.used.host += band.compression.bytes() as u64;
+        }
+        self.used.host += band.bytes() as u64;
+        self.bands.push(band.clone());
+        band
     }
 }
 
@@ -118,6 +135,7 @@ impl Resident {
         Ok(Self {
             store: Store {
                 kept: Vec::new(),
+                bands: Vec::new(),
                 calls: Vec::new(),
                 used: pipeline.footprint(&capacity),
                 budget,
@@ -189,7 +207,7 @@ impl Resident {
     }
 
     /// Predicts every row. `outputs` has an array for each call of [`Resident::add`]; or is empty,
-    /// so that what is predicted on a device goes no further.
+    /// so that what is predicted on a device is taken to every channel and no further.
     pub fn predict(
         &mut self,
         model: Image,

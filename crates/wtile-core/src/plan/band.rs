@@ -68,6 +68,7 @@ impl Band {
             frequencies.extend(grade);
             frequencies.extend([highest; FREQUENCY_PADDING]);
         }
+        frequencies.shrink_to_fit();
         Self {
             channels: channels.to_vec(),
             contiguous: channels.is_sorted_by(|a, b| a + 1 == *b),
@@ -77,6 +78,16 @@ impl Band {
             frequencies,
             first_frequencies,
         }
+    }
+
+    /// Whether it has the channels of `other`, at the same frequencies.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.channels == other.channels && self.frequencies == other.frequencies
+    }
+
+    /// The host memory that it holds, besides its tables.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&self.channels[..]) + size_of_val(&self.frequencies[..])
     }
 
     pub fn width(&self) -> f64 {

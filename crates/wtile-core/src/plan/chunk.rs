@@ -132,7 +132,9 @@ impl Chunk {
     /// The host memory that it holds.
     pub(crate) fn bytes(&self) -> usize {
         let wedge = |wedge: &Wedge| {
-            size_of_val(&wedge.runs[..])
+            size_of::<Wedge>()
+                + size_of_val(&wedge.groups[..])
+                + size_of_val(&wedge.runs[..])
                 + size_of_val(&wedge.items[..])
                 + size_of_val(&wedge.subgrids[..])
         };
@@ -141,20 +143,18 @@ impl Chunk {
             + self.wedges.iter().map(wedge).sum::<usize>()
     }
 
-    /// Undoes the trimming of flagged channels, so that one plan serves predictions too. Flagged rows
-    /// beyond `limits` in wavelengths are retired instead.
-    pub(crate) fn plan_flagged_too(&mut self, input: &Input, limits: [f64; 3]) {
+    /// Retires the rows beyond `limits` in wavelengths, which only flagged rows can be. Other flagged
+    /// rows stay, so that one plan serves predictions too.
+    pub(crate) fn retire_beyond(&mut self, input: &Input, limits: [f64; 3]) {
         let per_metre = self.band.edges[1] / crate::LIGHT_SPEED;
-        let grades = &self.band.compression.grades;
         let rows = self.tags.par_iter_mut().zip(&self.source_rows);
         rows.filter(|(tag, _)| tag.state == RowState::Usable)
             .for_each(|(tag, &row)| {
-                let within = |axis: usize| {
-                    input.coordinates.uvw[[row, axis]].abs() * per_metre <= limits[axis]
+                let is_beyond = |axis: usize| {
+                    input.coordinates.uvw[[row, axis]].abs() * per_metre > limits[axis]
                 };
-                match (0..3).all(within) {
-                    true => tag.live = [0, grades[usize::from(tag.grade)].length as u16],
-                    false => tag.state = RowState::InvalidUvw,
+                if (0..3).any(is_beyond) {
+                    (tag.state, tag.live) = (RowState::InvalidUvw, [0, 0]);
                 }
             });
     }

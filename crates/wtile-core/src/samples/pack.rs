@@ -17,8 +17,8 @@ use crate::visibility::Visibilities;
 use crate::{Complex32, Result};
 
 /// Hands the chunk's samples to `write`, trims its rows to what needs gridding, and adds to the
-/// counts of each plane. With `weights` the rows are not compressed, and it gets what the prediction
-/// of each channel must be multiplied by to match.
+/// counts of each plane. With `weights` the rows are neither compressed nor trimmed, and it gets what
+/// the prediction of each channel must be multiplied by to match.
 pub(super) fn pack(
     mixing: &Mixing,
     level: Level,
@@ -145,7 +145,9 @@ impl Piece<'_> {
                 );
                 compression.resample(simd, how, &weighed, packed);
             }
-            tag.live = live_samples(packed, length);
+            if self.form == Form::Compressed {
+                tag.live = live_samples(packed, length);
+            }
         }
         for (plane, counts) in self.counts.iter_mut().enumerate().take(mixing.planes()) {
             *counts = weigher.counts(plane);

@@ -57,10 +57,12 @@ impl Run<'_> {
         let (capacity, liked) = (self.capacity, self.backend().preferences());
         let band_channels = coordinates.channels() / bands.len().max(1);
         let stretch = RowOrder::most_rows(&capacity, band_channels);
+        // On the whole sky every ray meets the same branches, so none is ever left behind.
+        let leaves_tiles_behind = self.single_call && !layout.subgrid.w_kernel.is_used();
         let mut in_flight = VecDeque::new();
         for start in (0..coordinates.rows()).step_by(stretch) {
             let rows = start..coordinates.rows().min(start + stretch);
-            let has_last_rows = self.single_call && rows.end == coordinates.rows();
+            let has_last_rows = rows.end == coordinates.rows();
             let order = self.timed(Stage::Planning, |_| {
                 RowOrder::new(input, rows, band_channels, (&capacity, &liked))
             });
@@ -71,7 +73,7 @@ impl Run<'_> {
                 });
                 let chunks = self.timed(Stage::Planning, |run| order.chunks(band, &run.capacity));
                 for (positions, run_bound) in chunks {
-                    let swept = if is_last_sweep {
+                    let swept = if leaves_tiles_behind && is_last_sweep {
                         order.swept_before(positions.start)
                     } else {
                         0.0
@@ -247,7 +249,7 @@ impl Run<'_> {
     ) -> Result<()> {
         let how = (&input.layout.mixing, self.pipeline.options.level);
         let packed = Packed::new(how, visibilities, &mut chunk, &mut self.report.samples)?;
-        chunk.plan_flagged_too(
+        chunk.retire_beyond(
             input,
             self.pipeline.reach_limits(self.capacity.window_pixels),
         );
