@@ -16,6 +16,7 @@ use crate::gains::{
 
 on_every_backend!(
     full_jones_terms,
+    the_rarest_errors_of_a_lone_source,
     terms_on_a_large_image,
     terms_on_the_whole_sky,
     the_measured_support_is_enough,
@@ -45,6 +46,24 @@ fn full_jones_terms(backend: Backend) {
             let (case, truth) = through(case, JonesKind::Full);
             case.check_promise_through(&truth);
         }
+    }
+}
+
+/// Rounding decides them, so they show at the finest accuracy and among many rows. They grow with
+/// the gain, so these terms are unitary.
+fn the_rarest_errors_of_a_lone_source(backend: Backend) {
+    for geometry in [field(256, 2.0), field(512, 20.0)] {
+        let [angle, first, second] = [5, 6, 7].map(|seed| waves(geometry, 1.2, seed));
+        let truth: Truth = Arc::new(move |at| {
+            let (sine, cosine) = (0.3 * angle(at)).sin_cos();
+            let [x, y] = [first(at), second(at)].map(|phase| C::cis(0.3 * phase));
+            [x * cosine, -x * sine, y * sine, y * cosine]
+        });
+        let case = observation(backend, geometry, 10_000)
+            .with_epsilon(1e-5)
+            .with_planes(&Correlation::LINEAR, &Polarization::IQUV)
+            .with_terms(source(&truth, JonesKind::Full));
+        case.check_lone_sources(&mut case.plan(), Some(&case.gains(&truth)));
     }
 }
 

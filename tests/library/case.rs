@@ -299,12 +299,17 @@ impl Case {
             mismatch / walk,
             self.geometry
         );
+        self.check_lone_sources(&mut plan, gains);
+    }
 
+    /// Asserts the promise for a source in each corner, where errors are largest.
+    #[track_caller]
+    pub fn check_lone_sources(&self, plan: &mut Plan, gains: Option<Gains>) {
         for [x, y] in self.corners() {
             let mut lone = self.empty_image();
             lone[[0, y, x]] = 1.0;
             let exact = self.direct(gains).predict(&lone);
-            let predicted = self.predict_with(&mut plan, &lone);
+            let predicted = self.predict_with(plan, &lone);
             let errors = predicted
                 .iter()
                 .zip(&exact)

@@ -4,11 +4,12 @@ use ndarray::{Array3, s};
 use num_complex::Complex32;
 use wtile::{Backend, Correlation, InstructionSet, Polarization, Visibilities, Workload};
 
-use crate::case::{Case, data_difference, field, image_difference};
+use crate::case::{Case, METRE_HZ, data_difference, field, image_difference};
 
 on_every_backend!(
     the_promise_holds_at_every_grade,
     channels_may_lie_anywhere,
+    a_band_may_have_no_width,
     short_tracks_shrink_and_long_ones_do_not,
     a_bad_channel_does_not_spread,
     calls_that_share_a_chunk_keep_their_own_knots
@@ -49,6 +50,12 @@ fn channels_may_lie_anywhere(backend: Backend) {
         case.settings.polarizations = Polarization::IQUV.to_vec();
         case.check_promise(None);
     }
+}
+
+fn a_band_may_have_no_width(backend: Backend) {
+    let mut case = Case::random(backend, field(64, 3.0), 4, 700, 0.3);
+    case.frequencies.fill(METRE_HZ);
+    case.check_promise(None);
 }
 
 fn short_tracks_shrink_and_long_ones_do_not(backend: Backend) {

@@ -408,3 +408,23 @@ fn long_rows_are_swept_so_that_chunks_share_little(backend: Backend) {
     assert_eq!(swept.work.tile_pixels, whole.work.tile_pixels);
     assert!(swept.work.subgrids < whole.work.subgrids * 3 / 2);
 }
+
+#[test]
+fn a_sweep_does_not_cycle_w_planes_through_a_short_pool() {
+    let mut case = Case::random(Backend::Cpu, field(400, 70.0), 3000, 16, 0.06);
+    case.settings.host_memory = Some(200 << 20);
+    let (data, mut plan) = (case.random_data(), case.plan());
+    let [swept, unswept] = [true, false].map(|single_call| {
+        let workload = Workload {
+            rows: Some(300),
+            single_call,
+            ..Workload::of(&case.coordinates(), None).unwrap()
+        };
+        let mut imager = plan.imager(&workload).unwrap();
+        let visibilities = Visibilities::new(data.view());
+        imager.add(&case.coordinates(), &visibilities).unwrap();
+        imager.finish(case.empty_image().view_mut()).unwrap().work
+    });
+    assert!(swept.chunks > 1);
+    assert_eq!(swept.tile_pixels, unswept.tile_pixels);
+}

@@ -14,7 +14,8 @@ use crate::memory::least_bytes;
 on_every_backend!(
     every_call_agrees_with_the_plan,
     data_beyond_the_host_budget_are_refused,
-    the_buffers_leave_room_for_the_data
+    the_buffers_leave_room_for_the_data,
+    calls_share_their_bands
 );
 
 struct Tilted;
@@ -147,6 +148,31 @@ fn the_buffers_leave_room_for_the_data(backend: Backend) {
     let report = resident.image(case.empty_image().view_mut()).unwrap();
     assert_eq!(report.samples[0].used, 4 * 20_000 * 64);
     assert!(report.memory.host <= 400 << 20);
+}
+
+/// The tables of these three bands are more than a plan keeps from call to call.
+fn calls_share_their_bands(backend: Backend) {
+    let mut case = Case::tracks(backend, field(64, 5.0), 6, 6000, 0.2);
+    for (channel, hz) in case.frequencies.iter_mut().enumerate() {
+        *hz -= 1e-3 * (channel as f64).powf(2.5);
+    }
+    let data = case.random_data();
+    let mut resident = case.plan().into_resident(&Workload::default()).unwrap();
+    let held: Vec<u64> = (0..6)
+        .map(|row| {
+            let visibilities = Visibilities::new(data.slice(s![row..row + 1, .., ..]));
+            resident
+                .add(&case.rows(row..row + 1), &visibilities)
+                .unwrap();
+            let memory = resident
+                .image(case.empty_image().view_mut())
+                .unwrap()
+                .memory;
+            memory.host + memory.device
+        })
+        .collect();
+    // A row's own samples take at most 24 bytes each.
+    assert!(held[5] - held[0] < 5 * 6000 * 30, "{held:?}");
 }
 
 fn data_beyond_the_host_budget_are_refused(backend: Backend) {

@@ -57,8 +57,8 @@ impl Run<'_> {
         let (capacity, liked) = (self.capacity, self.backend().preferences());
         let band_channels = coordinates.channels() / bands.len().max(1);
         let stretch = RowOrder::most_rows(&capacity, band_channels);
-        // On the whole sky every ray meets the same branches, so none is ever left behind.
-        let leaves_tiles_behind = self.single_call && !layout.subgrid.w_kernel.is_used();
+        // On the whole sky every ray meets all branches, which early leaves would cycle through their pool.
+        let flushes_early = self.single_call && !layout.subgrid.w_kernel.is_used();
         let mut in_flight = VecDeque::new();
         for start in (0..coordinates.rows()).step_by(stretch) {
             let rows = start..coordinates.rows().min(start + stretch);
@@ -73,7 +73,7 @@ impl Run<'_> {
                 });
                 let chunks = self.timed(Stage::Planning, |run| order.chunks(band, &run.capacity));
                 for (positions, run_bound) in chunks {
-                    let swept = if leaves_tiles_behind && is_last_sweep {
+                    let swept = if flushes_early && is_last_sweep {
                         order.swept_before(positions.start)
                     } else {
                         0.0
