@@ -27,6 +27,8 @@ const FINEST_SHARE: f64 = 0.7;
 const GRADE_STEP: f64 = 0.8;
 /// Fewer knots follow hardly any phase.
 const FEWEST_KNOTS: usize = 4;
+/// Shorter bands do not fill a panel, and have no knots.
+pub(crate) const FEWEST_CHANNELS: usize = STEP;
 /// The most grades with knots. The coarsest has about one for 32 channels, and fewer save little.
 const KNOT_GRADES: usize = 15;
 /// The most grades, that of the channels themselves included.
@@ -94,7 +96,7 @@ impl Compression {
             (share * channels.len() as f64) as usize / 2 * 2
         };
         let mut counts: Vec<usize> = (0..KNOT_GRADES).rev().map(count).collect();
-        counts.retain(|&count| count >= FEWEST_KNOTS && channels.len() >= STEP);
+        counts.retain(|&count| count >= FEWEST_KNOTS && channels.len() >= FEWEST_CHANNELS);
         counts.dedup();
         let fitted = counts.into_par_iter().map(|count| {
             let knots = Knots::new(count, epsilon);

@@ -5,17 +5,19 @@ mod pack;
 mod unpack;
 mod weigh;
 
+use std::ops::Range;
+
 use fearless_simd::{Level, Simd, f32x16, prelude::*};
 pub(crate) use kept::Packed;
 use ndarray::{ArrayRef3, ArrayViewMut3};
 
 use crate::backend::{Backend, Pieces, Sink, Source};
-use crate::plan::{Band, Chunk, Form};
+use crate::plan::{Band, Chunk, Form, RowTag};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
 use crate::simd::BYTES_AHEAD;
 use crate::visibility::Visibilities;
-use crate::{Complex32, Result};
+use crate::{Complex32, Result, compression};
 
 /// Moves a chunk's samples between the caller's arrays and a backend's slot, from its value `first` on.
 pub(crate) struct Mover<'a> {
@@ -102,6 +104,40 @@ fn row_bytes<T>(array: &ArrayRef3<T>, rows: usize) -> usize {
 
 /// Channels in a vector.
 const BLOCK: usize = 16;
+/// The most samples in a *bundle*: rows that are taken as one, since each would fill little of a vector.
+const BUNDLE_SAMPLES: usize = 16 * BLOCK;
+
+/// Whether the band's rows go in bundles. Those that do have no knots.
+fn is_bundled(band: &Band) -> bool {
+    band.channels.len() < compression::FEWEST_CHANNELS
+}
+
+/// Cuts rows into bundles, whose rows are all in one state.
+fn bundles(tags: &[RowTag], band: &Band) -> Vec<Range<usize>> {
+    let alike = tags.chunk_by(|a, b| a.state == b.state);
+    let bundles = alike.flat_map(|tags| tags.chunks(BUNDLE_SAMPLES / band.channels.len()));
+    let place =
+        |end: &mut usize, tags: &[RowTag]| Some(std::mem::replace(end, *end + tags.len())..*end);
+    bundles.scan(0, place).collect()
+}
+
+/// Where the band's part of ascending `rows` lies among all of an array's values, if they are in
+/// standard order and it is one stretch of them.
+#[inline(always)]
+fn stretch<T>(array: &ArrayRef3<T>, rows: &[usize], band: &Band) -> Option<Range<usize>> {
+    let (_, channels, correlations) = array.dim();
+    let is_whole = band.contiguous && band.channels.len() == channels;
+    let (first, end, length) = (rows[0], rows[rows.len() - 1] + 1, channels * correlations);
+    (is_whole && end - first == rows.len() && array.is_standard_layout())
+        .then(|| first * length..end * length)
+}
+
+/// The value, or its conjugate if the row is mirrored. Which it is cannot be foreseen.
+#[inline(always)]
+fn mirror(value: Complex32, tag: &RowTag) -> Complex32 {
+    let sign = u32::from(tag.mirrored) << 31;
+    Complex32::new(value.re, f32::from_bits(value.im.to_bits() ^ sign))
+}
 
 /// The real and imaginary parts of a block of values.
 pub(crate) type Parts<S> = [f32x16<S>; 2];

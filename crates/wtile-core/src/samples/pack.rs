@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::weigh::{Weigher, adjacent};
-use super::{Lookahead, gather, row_bytes};
+use super::{BUNDLE_SAMPLES, Lookahead, bundles, gather, is_bundled, mirror, row_bytes};
 use crate::backend::{Direction, Pieces, Source};
 use crate::compression::Resampling;
 use crate::plan::{Band, Chunk, Form, RowState, RowTag};
@@ -52,7 +52,10 @@ pub(super) fn pack(
     let parts: Vec<Mutex<Piece>> = rows.map(piece).map(Mutex::new).collect();
     write(pieces, &|index, samples| {
         let piece = &mut *parts[index].lock().expect("each piece is filled once");
-        dispatch!(level, simd => piece.fill(simd, samples));
+        match form == Form::Compressed && is_bundled(piece.band) {
+            true => dispatch!(level, simd => piece.fill_by_bundles(simd, samples)),
+            false => dispatch!(level, simd => piece.fill(simd, samples)),
+        }
     })?;
     for part in parts {
         let piece = part.into_inner().expect("each piece was filled");
@@ -126,15 +129,13 @@ impl Piece<'_> {
             } else {
                 let start = index * weighed.len();
                 weigher.weigh(
-                    (row, rows_ahead),
+                    (&[row], rows_ahead),
                     #[inline(always)]
                     |block| {
                         let range = block.lane * channels + block.channels.start
                             ..block.lane * channels + block.channels.end;
-                        let weighted =
-                            [block.value[0] * block.weight, block.value[1] * block.weight];
                         gather(
-                            weighted,
+                            block.weighted(),
                             bytemuck::cast_slice_mut(&mut weighed[range.clone()]),
                         );
                         if let Some(kept) = &mut self.weights {
@@ -149,7 +150,57 @@ impl Piece<'_> {
                 tag.live = live_samples(packed, length);
             }
         }
-        for (plane, counts) in self.counts.iter_mut().enumerate().take(mixing.planes()) {
+        self.count(&weigher, unweighed);
+    }
+
+    #[inline(always)]
+    fn fill_by_bundles<S: Simd>(&mut self, simd: S, samples: &mut [Complex32]) {
+        let (channels, lanes) = (self.band.channels.len(), self.mixing.lanes());
+        let mut weigher = Weigher::new(simd, self.mixing, self.visibilities, self.band);
+        let mut unweighed = SampleCounts::default();
+        let mut weighed = vec![[Complex32::ZERO; BUNDLE_SAMPLES]; lanes];
+        for bundle in bundles(self.tags, self.band) {
+            let (rows, tags) = (&self.rows[bundle.clone()], &mut self.tags[bundle.clone()]);
+            if tags[0].state != RowState::Usable {
+                tags[0].state.count(rows.len() * channels, &mut unweighed);
+                continue;
+            }
+            weigher.weigh(
+                (rows, rows.len()),
+                #[inline(always)]
+                |block| {
+                    let values = &mut weighed[block.lane][block.channels.clone()];
+                    gather(block.weighted(), bytemuck::cast_slice_mut(values));
+                },
+            );
+            let packed =
+                samples[bundle.start * lanes * channels..].chunks_exact_mut(lanes * channels);
+            for (index, (tag, packed)) in tags.iter_mut().zip(packed).enumerate() {
+                let (mut first, mut end) = (channels, 0);
+                for channel in 0..channels {
+                    let mut is_live = false;
+                    for (lane, weighed) in weighed.iter().enumerate() {
+                        let value = weighed[index * channels + channel];
+                        packed[lane * channels + channel] = mirror(value, tag);
+                        is_live |= value != Complex32::ZERO;
+                    }
+                    if is_live {
+                        (first, end) = (first.min(channel), channel + 1);
+                    }
+                }
+                tag.live = [first.min(end) as u16, end as u16];
+            }
+        }
+        self.count(&weigher, unweighed);
+    }
+
+    fn count<S: Simd>(&mut self, weigher: &Weigher<S>, unweighed: SampleCounts) {
+        for (plane, counts) in self
+            .counts
+            .iter_mut()
+            .enumerate()
+            .take(self.mixing.planes())
+        {
             *counts = weigher.counts(plane);
             *counts += unweighed;
         }

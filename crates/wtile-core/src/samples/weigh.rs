@@ -3,7 +3,7 @@
 use fearless_simd::{Level, Simd, dispatch, f32x16, f64x8, prelude::*};
 use ndarray::{ArrayView3, ArrayViewMut3, Axis, aview1};
 
-use super::{BLOCK, Parts, add_product, deal, gather, row_bytes};
+use super::{BLOCK, BUNDLE_SAMPLES, Parts, add_product, deal, gather, row_bytes, stretch};
 use crate::aterm::JonesKind;
 use crate::error::check_shape;
 use crate::plan::Band;
@@ -13,12 +13,19 @@ use crate::simd::prefetch;
 use crate::visibility::Visibilities;
 use crate::{Complex32, Error, Result};
 
-/// A block of one lane of one row. Where the weight is zero, so is the value.
+/// A block of one lane of a row or a bundle. Where the weight is zero, so is the value.
 pub(super) struct Block<S: Simd> {
     pub lane: usize,
     pub channels: std::ops::Range<usize>,
     pub value: Parts<S>,
     pub weight: f32x16<S>,
+}
+
+impl<S: Simd> Block<S> {
+    #[inline(always)]
+    pub fn weighted(&self) -> Parts<S> {
+        [self.value[0] * self.weight, self.value[1] * self.weight]
+    }
 }
 
 /// A row's stretch of each of the caller's arrays, as `[channel, correlation]`.
@@ -33,6 +40,8 @@ struct Copies {
     values: Vec<Complex32>,
     weights: Vec<f32>,
     flags: Vec<bool>,
+    /// In a tail, the values and weights from here on are zero.
+    filled: usize,
 }
 
 impl Copies {
@@ -41,6 +50,7 @@ impl Copies {
             values: vec![Complex32::ZERO; length],
             weights: vec![0.0; length],
             flags: vec![false; length],
+            filled: 0,
         }
     }
 }
@@ -84,7 +94,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
             mixing,
             visibilities,
             band,
-            row: Copies::new(stride * band.channels.len()),
+            row: Copies::new(stride * band.channels.len().max(BUNDLE_SAMPLES)),
             tail: Copies::new(stride * BLOCK),
             samples: 0,
             tallies: [tally; 4],
@@ -103,13 +113,13 @@ impl<'a, S: Simd> Weigher<'a, S> {
         }
     }
 
-    /// Hands every block of a row to `take`, and starts to fetch the row so many further on.
+    /// Hands every block of a row or a bundle to `take`, and starts to fetch the rows so many further on.
     #[inline(always)]
-    pub fn weigh(&mut self, row: (usize, usize), take: impl FnMut(Block<S>)) {
+    pub fn weigh(&mut self, rows: (&[usize], usize), take: impl FnMut(Block<S>)) {
         match self.mixing.correlations {
-            1 => self.weigh_with::<1, 2>(row, take),
-            2 => self.weigh_with::<2, 4>(row, take),
-            _ => self.weigh_with::<4, 8>(row, take),
+            1 => self.weigh_with::<1, 2>(rows, take),
+            2 => self.weigh_with::<2, 4>(rows, take),
+            _ => self.weigh_with::<4, 8>(rows, take),
         }
     }
 
@@ -117,7 +127,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
     #[inline(always)]
     fn weigh_with<const C: usize, const F: usize>(
         &mut self,
-        (row, rows_ahead): (usize, usize),
+        (rows, rows_ahead): (&[usize], usize),
         mut take: impl FnMut(Block<S>),
     ) {
         let (
@@ -129,13 +139,13 @@ impl<'a, S: Simd> Weigher<'a, S> {
             band,
         ) = (self.visibilities, self.band);
         let inputs = Inputs {
-            values: read::<_, C>(data, row, band, &mut self.row.values),
+            values: read::<_, C>(data, rows, band, &mut self.row.values),
             weights: weights
                 .as_ref()
-                .map(|view| read::<_, C>(view, row, band, &mut self.row.weights)),
+                .map(|view| read::<_, C>(view, rows, band, &mut self.row.weights)),
             flags: flags
                 .as_ref()
-                .map(|view| read::<_, C>(view, row, band, &mut self.row.flags)),
+                .map(|view| read::<_, C>(view, rows, band, &mut self.row.flags)),
         };
         let ahead = [
             row_bytes(data, rows_ahead),
@@ -144,10 +154,11 @@ impl<'a, S: Simd> Weigher<'a, S> {
                 .map_or(0, |view| row_bytes(view, rows_ahead)),
             flags.as_ref().map_or(0, |view| row_bytes(view, rows_ahead)),
         ];
-        self.samples += band.channels.len() as u64;
+        let samples = rows.len() * band.channels.len();
+        self.samples += samples as u64;
         let (per_hand, weight_scale) = (self.mixing.hands.recip(), self.mixing.hands.powi(2));
-        for first in (0..band.channels.len()).step_by(BLOCK) {
-            let channels = first..band.channels.len().min(first + BLOCK);
+        for first in (0..samples).step_by(BLOCK) {
+            let channels = first..samples.min(first + BLOCK);
             inputs.prefetch(self.simd, C * first..C * channels.end, ahead);
             let block = inputs.block(C * first..C * channels.end, &mut self.tail);
             let (values, usable) = block.load::<S, C, F>(self.simd);
@@ -217,6 +228,10 @@ impl<'a> Inputs<'a> {
                 flags,
             };
         }
+        if length < std::mem::replace(&mut tail.filled, length) {
+            tail.values.fill(Complex32::ZERO);
+            tail.weights.fill(0.0);
+        }
         tail.values[..length].copy_from_slice(values);
         match weights {
             Some(weights) => tail.weights[..length].copy_from_slice(weights),
@@ -281,21 +296,31 @@ pub(super) fn adjacent<'a, T>(
     Some(&values[band.channels[0] * correlations..][..band.channels.len() * correlations])
 }
 
-/// The band's part of a row with correlations `C` apart, in place or as a copy.
+/// The band's part of each row in turn, with correlations `C` apart: in place or as a copy.
 #[inline(always)]
 fn read<'a: 'b, 'b, T: Copy, const C: usize>(
     view: &ArrayView3<'a, T>,
-    row: usize,
+    rows: &[usize],
     band: &Band,
     copy: &'b mut [T],
 ) -> &'b [T] {
-    if let Some(values) = adjacent(view, row, band).filter(|_| view.dim().2 == C) {
+    let in_place = match rows {
+        _ if view.dim().2 != C => None,
+        &[row] => adjacent(view, row, band),
+        _ => stretch(view, rows, band).and_then(|values| view.to_slice()?.get(values)),
+    };
+    if let Some(values) = in_place {
         return values;
     }
-    let row = view.index_axis(Axis(0), row);
-    for (correlation, values) in row.columns().into_iter().enumerate() {
-        for (copy, &channel) in copy.as_chunks_mut::<C>().0.iter_mut().zip(&band.channels) {
-            copy[correlation] = values[channel];
+    let copies = copy
+        .as_chunks_mut::<C>()
+        .0
+        .chunks_exact_mut(band.channels.len());
+    for (copy, &row) in copies.zip(rows) {
+        for (copy, &channel) in copy.iter_mut().zip(&band.channels) {
+            for (correlation, value) in copy.iter_mut().enumerate().take(view.dim().2) {
+                *value = view[[row, channel, correlation]];
+            }
         }
     }
     copy
@@ -345,7 +370,7 @@ impl Mixing {
         dispatch!(Level::new(), simd => {
             let mut weigher = Weigher::new(simd, self, visibilities, &band);
             for row in 0..rows {
-                weigher.weigh((row, 1), #[inline(always)] |block| {
+                weigher.weigh((&[row], 1), #[inline(always)] |block| {
                     let range = block.lane * channels + block.channels.start..block.lane * channels + block.channels.end;
                     gather(block.value, bytemuck::cast_slice_mut(&mut lane_values[range.clone()]));
                     gather([block.weight], &mut lane_weights[range]);
