@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use fearless_simd::Simd;
+
 use super::track::{Track, Tracker};
 use super::{Chunk, RowTag};
+use crate::simd::prefetch;
 
 /// Steps in direction that wedges are made of.
 const BINS: usize = 1024;
@@ -83,7 +86,14 @@ pub(super) struct Stretch {
 }
 
 impl Stretch {
-    pub fn fill(&mut self, tracker: &Tracker, cuts: &Cuts, chunk: &Chunk, rows: Range<usize>) {
+    #[inline(always)]
+    pub fn fill(
+        &mut self,
+        simd: impl Simd,
+        (tracker, cuts): (&Tracker, &Cuts),
+        chunk: &Chunk,
+        rows: Range<usize>,
+    ) {
         let tags = &chunk.tags[rows.clone()];
         let mut next = vec![0; cuts.wedges() + 1];
         for tag in tags {
@@ -95,6 +105,12 @@ impl Stretch {
         for ((number, row), tag) in rows.clone().zip(&chunk.rows[rows]).zip(tags) {
             if is_live(tag) {
                 let next = &mut next[cuts.wedge(tag)];
+                // The processor's own prefetching cannot follow this many wedges.
+                prefetch(
+                    simd,
+                    self.tracks.get(*next..*next + 1),
+                    4 * size_of::<Track>(),
+                );
                 self.tracks[*next] = tracker.track(number, row, tag);
                 *next += 1;
             }

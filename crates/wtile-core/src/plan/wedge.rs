@@ -108,7 +108,7 @@ pub(crate) struct Planner {
 
 impl Planner {
     /// Deals the chunk's rows out to its wedges.
-    pub fn deal(&mut self, layout: &Layout, chunk: &mut Chunk) {
+    pub fn deal(&mut self, layout: &Layout, level: Level, chunk: &mut Chunk) {
         let run_bound = chunk.run_bound;
         let threads = rayon::current_num_threads();
         let shared = (2 * threads).min(run_bound / 4096).max(1);
@@ -120,7 +120,7 @@ impl Planner {
         let stretches = self.stretches.par_iter_mut().enumerate();
         stretches.for_each(|(index, stretch)| {
             let rows = index * length..chunk.rows.len().min((index + 1) * length);
-            stretch.fill(&tracker, &cuts, chunk, rows);
+            dispatch!(level, simd => stretch.fill(simd, (&tracker, &cuts), chunk, rows));
         });
         chunk.wedges.resize_with(cuts.wedges(), Wedge::default);
     }

@@ -138,7 +138,7 @@ impl Run<'_> {
         };
         let start = Instant::now();
         // Dealt first, so that the long tasks start early and the short ones fill the gaps.
-        planner.deal(layout, chunk);
+        planner.deal(layout, level, chunk);
         let (planning, outcome) = rayon::join(
             || {
                 planner.fill(layout, level, chunk);
@@ -159,7 +159,7 @@ impl Run<'_> {
             ..
         } = &mut *self.pipeline;
         self.report.timings.time(Stage::Planning, || {
-            planner.deal(layout, chunk);
+            planner.deal(layout, options.level, chunk);
             planner.fill(layout, options.level, chunk);
         });
     }
