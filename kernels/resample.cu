@@ -94,7 +94,9 @@ extern "C" __global__ void resample(const __grid_constant__ ResampleArguments ar
     }
     const float2* predicted = has_knots ? channels : samples;
     const u64 first = u64(warp) * count;
-    float2* target = arguments.expanded ? arguments.expanded + first : has_knots ? channels : samples;
+    float2* target = arguments.expanded ? arguments.expanded + first
+                     : has_knots        ? channels
+                                        : samples;
     // The stores may alias the loads, so these go first to overlap.
     constexpr u32 AT_ONCE = 4;
     for (u32 start = threadIdx.x; start < count; start += 32 * AT_ONCE) {
@@ -106,7 +108,8 @@ extern "C" __global__ void resample(const __grid_constant__ ResampleArguments ar
             values[i] = arguments.expanded ? predicted[at] : __ldcs(arguments.data + first + at);
             if (!mixes) continue;
             const float weight = __ldcs(arguments.weights + first + at);
-            const float2 sum = values[i] * arguments.keep + predicted[at] * (arguments.sign * weight);
+            const float2 sum =
+                values[i] * arguments.keep + predicted[at] * (arguments.sign * weight);
             values[i] = weight > 0.0f ? sum : float2{};
         }
 #pragma unroll

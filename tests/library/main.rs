@@ -29,6 +29,7 @@ macro_rules! on_every_backend {
 }
 
 mod accuracy;
+mod arrays;
 mod aterms;
 mod beam;
 mod case;

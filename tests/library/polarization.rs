@@ -67,7 +67,7 @@ impl Samples {
     }
 
     /// The weight of a sample in a plane: the least among the correlations behind it.
-    fn weight(&self, case: &Case, mixed: bool, [row, channel, plane]: [usize; 3]) -> f64 {
+    pub fn weight(&self, case: &Case, mixed: bool, [row, channel, plane]: [usize; 3]) -> f64 {
         let plane = case.settings.polarizations[plane];
         let behind: &[K] = match plane {
             I => &[XX, YY, RR, LL],
