@@ -158,21 +158,21 @@ fn calls_share_their_bands(backend: Backend) {
     }
     let data = case.random_data();
     let mut resident = case.plan().into_resident(&Workload::default()).unwrap();
-    let held: Vec<u64> = (0..6)
+    let held: Vec<_> = (0..6)
         .map(|row| {
             let visibilities = Visibilities::new(data.slice(s![row..row + 1, .., ..]));
             resident
                 .add(&case.rows(row..row + 1), &visibilities)
                 .unwrap();
-            let memory = resident
+            resident
                 .image(case.empty_image().view_mut())
                 .unwrap()
-                .memory;
-            memory.host + memory.device
+                .memory
         })
         .collect();
-    // A row's own samples take at most 24 bytes each.
-    assert!(held[5] - held[0] < 5 * 6000 * 30, "{held:?}");
+    // A row's own samples take at most 24 bytes each, and one band's tables over 2 MB.
+    assert!(held[5].host - held[0].host < 5 * 6000 * 30, "{held:?}");
+    assert!(held[5].device - held[0].device < 2_000_000, "{held:?}");
 }
 
 fn data_beyond_the_host_budget_are_refused(backend: Backend) {

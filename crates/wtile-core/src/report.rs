@@ -49,7 +49,7 @@ pub enum Stage {
     /// Evaluating A-terms, on the host.
     ATerms,
     /// Moving samples to or from the backend, and patches to or from a grid on the host,
-    /// waiting included. Where this runs beside planning, only the time that outlasts it counts.
+    /// waiting included. Where this runs beside planning, each gets its share of the threads' time.
     Transfer,
     /// Between the channels and the knots of data that stay on a GPU. On the host it is part of `Transfer`.
     Compression,

@@ -230,7 +230,7 @@ mod tests {
             .compile_source(&(swapped + &layout_assertions()), None)
             .unwrap_err();
         assert!(
-            error.to_string().contains("GridderArguments::channels"),
+            error.to_string().contains("ResampleArguments::channels"),
             "{error}"
         );
     }

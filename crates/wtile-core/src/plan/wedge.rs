@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
@@ -125,11 +126,12 @@ impl Planner {
         chunk.wedges.resize_with(cuts.wedges(), Wedge::default);
     }
 
-    /// Fills the wedges of the chunk that was dealt last.
-    pub fn fill(&self, layout: &Layout, level: Level, chunk: &mut Chunk) {
+    /// Fills the wedges of the chunk that was dealt last. Returns the time that its threads spent, in all.
+    pub fn fill(&self, layout: &Layout, level: Level, chunk: &mut Chunk) -> Duration {
         let frequencies = &chunk.band.frequencies;
         let wedges = chunk.wedges.par_iter_mut().enumerate().with_max_len(1);
-        wedges.for_each(|(index, wedge)| {
+        let spent = wedges.map(|(index, wedge)| {
+            let start = Instant::now();
             let spare = || self.scratch.lock().expect("no planner thread panics");
             let mut scratch = spare().pop().unwrap_or_default();
             for stretch in &self.stretches {
@@ -138,12 +140,15 @@ impl Planner {
             }
             scratch.finish(layout, wedge);
             spare().push(scratch);
+            start.elapsed()
         });
+        let spent = spent.sum();
         let mut start = Tally::default();
         for wedge in &mut chunk.wedges {
             wedge.start = start;
             start = wedge.end();
         }
         chunk.wedges.par_iter_mut().for_each(Wedge::renumber);
+        spent
     }
 }

@@ -139,15 +139,11 @@ impl Run<'_> {
         let start = Instant::now();
         // Dealt first, so that the long tasks start early and the short ones fill the gaps.
         planner.deal(layout, level, chunk);
-        let (planning, outcome) = rayon::join(
-            || {
-                planner.fill(layout, level, chunk);
-                start.elapsed()
-            },
-            || work(mover),
-        );
+        let dealing = start.elapsed();
+        let (filling, outcome) = rayon::join(|| planner.fill(layout, level, chunk), || work(mover));
+        let planning = dealing + filling / rayon::current_num_threads() as u32;
         timings.add(Stage::Planning, planning);
-        timings.add(Stage::Transfer, start.elapsed() - planning);
+        timings.add(Stage::Transfer, start.elapsed().saturating_sub(planning));
         outcome
     }
 
