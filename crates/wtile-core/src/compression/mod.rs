@@ -146,7 +146,7 @@ impl Compression {
         self.max_turns.iter().filter(|&&max| max < turns).count()
     }
 
-    /// Takes a row's lanes from one form to the other.
+    /// Takes a row's lanes from one form to the other. Those of channels may be padded alike.
     #[inline(always)]
     pub(crate) fn resample<S: Simd>(
         &self,
@@ -156,7 +156,17 @@ impl Compression {
         output: &mut [Complex32],
     ) {
         if how.grade == self.max_turns.len() {
-            return copy(simd, how, input, output);
+            let channels = self.channels().len();
+            let [from, to] = [input.len(), output.len()].map(|length| length / how.lanes);
+            for lane in 0..how.lanes {
+                copy(
+                    simd,
+                    how,
+                    &input[lane * from..][..channels],
+                    &mut output[lane * to..][..channels],
+                );
+            }
+            return;
         }
         let matrix = (self.grades[how.grade].panels[how.direction as usize], how);
         // The lanes share each load of coefficients.
@@ -182,7 +192,7 @@ impl Compression {
     }
 }
 
-/// Resamples a row that has no knots.
+/// Resamples a lane that has no knots.
 #[inline(always)]
 fn copy<S: Simd>(simd: S, how: Resampling, from: &[Complex32], to: &mut [Complex32]) {
     let signs = f32x16::from_fn(simd, |index| [1.0, how.sign()][index % 2]);

@@ -1,12 +1,15 @@
 //! Between the caller's correlations and the gridder's lanes, sixteen channels at a time.
 
+mod inputs;
 mod kept;
+mod mix;
 mod pack;
 mod unpack;
 mod weigh;
 
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, Simd, f32x16, prelude::*};
 pub(crate) use kept::Packed;
 use ndarray::{ArrayRef3, ArrayViewMut3};
@@ -104,10 +107,11 @@ fn row_bytes<T>(array: &ArrayRef3<T>, rows: usize) -> usize {
 
 /// Channels in a vector.
 const BLOCK: usize = 16;
-/// The most samples in a *bundle*: rows that are taken as one, since each would fill little of a vector.
-const BUNDLE_SAMPLES: usize = 16 * BLOCK;
+/// The samples that are weighed at once: few enough to stay in the nearest cache.
+const STRIP_SAMPLES: usize = 8 * BLOCK;
 
-/// Whether the band's rows go in bundles. Those that do have no knots.
+/// Whether the band's rows go in *bundles*, which are taken as one row of a strip at most, since each
+/// would fill little of a vector. Such rows have no knots.
 fn is_bundled(band: &Band) -> bool {
     band.channels.len() < compression::FEWEST_CHANNELS
 }
@@ -115,7 +119,7 @@ fn is_bundled(band: &Band) -> bool {
 /// Cuts rows into bundles, whose rows are all in one state.
 fn bundles(tags: &[RowTag], band: &Band) -> Vec<Range<usize>> {
     let alike = tags.chunk_by(|a, b| a.state == b.state);
-    let bundles = alike.flat_map(|tags| tags.chunks(BUNDLE_SAMPLES / band.channels.len()));
+    let bundles = alike.flat_map(|tags| tags.chunks(STRIP_SAMPLES / band.channels.len()));
     let place =
         |end: &mut usize, tags: &[RowTag]| Some(std::mem::replace(end, *end + tags.len())..*end);
     bundles.scan(0, place).collect()
@@ -138,6 +142,11 @@ fn mirror(value: Complex32, tag: &RowTag) -> Complex32 {
     let sign = u32::from(tag.mirrored) << 31;
     Complex32::new(value.re, f32::from_bits(value.im.to_bits() ^ sign))
 }
+
+/// A block of floats that fills one cache line, since a vector that straddles two costs double.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([f32; BLOCK]);
 
 /// The real and imaginary parts of a block of values.
 pub(crate) type Parts<S> = [f32x16<S>; 2];

@@ -5,8 +5,9 @@ use std::sync::Mutex;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::weigh::{Weigher, adjacent};
-use super::{BUNDLE_SAMPLES, Lookahead, bundles, gather, is_bundled, mirror, row_bytes};
+use super::inputs::adjacent;
+use super::weigh::Weigher;
+use super::{Lookahead, STRIP_SAMPLES, bundles, is_bundled, mirror, row_bytes};
 use crate::backend::{Direction, Pieces, Source};
 use crate::compression::Resampling;
 use crate::plan::{Band, Chunk, Form, RowState, RowTag};
@@ -98,7 +99,6 @@ impl Piece<'_> {
         let mut weigher = Weigher::new(simd, mixing, self.visibilities, band);
         let mut unweighed = SampleCounts::default();
         let (compression, lanes) = (&*band.compression, mixing.lanes());
-        let mut weighed = vec![Complex32::ZERO; lanes * channels];
         for (index, (&row, tag)) in self.rows.iter().zip(&mut *self.tags).enumerate() {
             let grade = self.form.grade(tag, compression);
             let length = compression.grades[grade].length as usize;
@@ -127,27 +127,16 @@ impl Piece<'_> {
                 unweighed.used += channels as u64;
                 unweighed.weight_sum += channels as f64;
             } else {
-                let start = index * weighed.len();
-                weigher.weigh(
-                    (&[row], rows_ahead),
-                    #[inline(always)]
-                    |block| {
-                        let range = block.lane * channels + block.channels.start
-                            ..block.lane * channels + block.channels.end;
-                        gather(
-                            block.weighted(),
-                            bytemuck::cast_slice_mut(&mut weighed[range.clone()]),
-                        );
-                        if let Some(kept) = &mut self.weights {
-                            let gain = mixing.lanes[block.lane].sources.len() as f32 / mixing.hands;
-                            gather([block.weight * gain], &mut kept[start..][range]);
-                        }
-                    },
-                );
-                compression.resample(simd, how, &weighed, packed);
+                weigher.weigh(&[row], rows_ahead);
+                compression.resample(simd, how, weigher.lanes(), packed);
             }
-            if self.form == Form::Compressed {
-                tag.live = live_samples(packed, length);
+            match &mut self.weights {
+                Some(kept) => keep_weights(
+                    &weigher,
+                    mixing,
+                    &mut kept[index * lanes * channels..][..lanes * channels],
+                ),
+                None => tag.live = live_samples(packed, length),
             }
         }
         self.count(&weigher, unweighed);
@@ -158,29 +147,22 @@ impl Piece<'_> {
         let (channels, lanes) = (self.band.channels.len(), self.mixing.lanes());
         let mut weigher = Weigher::new(simd, self.mixing, self.visibilities, self.band);
         let mut unweighed = SampleCounts::default();
-        let mut weighed = vec![[Complex32::ZERO; BUNDLE_SAMPLES]; lanes];
         for bundle in bundles(self.tags, self.band) {
             let (rows, tags) = (&self.rows[bundle.clone()], &mut self.tags[bundle.clone()]);
             if tags[0].state != RowState::Usable {
                 tags[0].state.count(rows.len() * channels, &mut unweighed);
                 continue;
             }
-            weigher.weigh(
-                (rows, rows.len()),
-                #[inline(always)]
-                |block| {
-                    let values = &mut weighed[block.lane][block.channels.clone()];
-                    gather(block.weighted(), bytemuck::cast_slice_mut(values));
-                },
-            );
+            weigher.weigh(rows, rows.len());
+            let weighed = weigher.lanes();
             let packed =
                 samples[bundle.start * lanes * channels..].chunks_exact_mut(lanes * channels);
             for (index, (tag, packed)) in tags.iter_mut().zip(packed).enumerate() {
                 let (mut first, mut end) = (channels, 0);
                 for channel in 0..channels {
                     let mut is_live = false;
-                    for (lane, weighed) in weighed.iter().enumerate() {
-                        let value = weighed[index * channels + channel];
+                    for lane in 0..lanes {
+                        let value = weighed[lane * STRIP_SAMPLES + index * channels + channel];
                         packed[lane * channels + channel] = mirror(value, tag);
                         is_live |= value != Complex32::ZERO;
                     }
@@ -203,6 +185,18 @@ impl Piece<'_> {
         {
             *counts = weigher.counts(plane);
             *counts += unweighed;
+        }
+    }
+}
+
+/// Writes what each lane's prediction of the latest row must be multiplied by to match it.
+#[inline(always)]
+fn keep_weights<S: Simd>(weigher: &Weigher<S>, mixing: &Mixing, kept: &mut [f32]) {
+    let channels = kept.len() / mixing.lanes();
+    for (lane, kept) in mixing.lanes.iter().zip(kept.chunks_exact_mut(channels)) {
+        let gain = lane.sources.len() as f32 / mixing.hands;
+        for (kept, weight) in kept.iter_mut().zip(weigher.weights(lane.weight_group)) {
+            *kept = weight * gain;
         }
     }
 }

@@ -2,19 +2,17 @@
 
 use std::sync::Mutex;
 
-use fearless_simd::{Level, Simd, dispatch, f32x16, prelude::*};
+use fearless_simd::{Level, Simd, dispatch};
 use ndarray::{ArrayViewMut2, ArrayViewMut3, Axis};
 
-use super::{
-    BLOCK, BUNDLE_SAMPLES, Lookahead, add_product, bundles, deal, gather, is_bundled, mirror,
-    row_bytes, stretch,
-};
+use super::mix::Mixer;
+use super::{Lookahead, STRIP_SAMPLES, bundles, is_bundled, mirror, row_bytes, stretch};
 use crate::backend::{Direction, Pieces, Sink};
 use crate::compression::Resampling;
 use crate::plan::{Band, Chunk, Form, RowState, RowTag};
 use crate::polarization::Mixing;
 use crate::report::SampleCounts;
-use crate::simd::{all_finite, prefetch};
+use crate::simd::all_finite;
 use crate::{Complex32, Error, Result};
 
 /// Writes the chunk's samples from `read` to their places in `output`, and adds to the counts of
@@ -84,8 +82,8 @@ impl Piece<'_, '_> {
     fn write<S: Simd>(&mut self, simd: S, mut samples: &[Complex32]) {
         let (mixing, band, channels) = (self.mixing, self.band, self.band.channels.len());
         let lookahead = Lookahead::new(self.rows, mixing, band);
-        let mut copy = vec![Complex32::ZERO; 4 * channels];
-        let mut expanded = vec![Complex32::ZERO; mixing.lanes() * channels];
+        let mut mixer = Mixer::new(mixing, channels);
+        let mut copy = vec![Complex32::ZERO; mixer.stride * channels];
         for (index, (row, tag)) in self.rows.iter().zip(self.tags).enumerate() {
             let grade = self.form.grade(tag, &band.compression);
             let length = band.compression.grades[grade].length as usize;
@@ -103,14 +101,7 @@ impl Piece<'_, '_> {
                 ..Resampling::new(Direction::Predict, grade, mixing.lanes())
             };
             let row = self.output.index_axis_mut(Axis(0), row - self.first_row);
-            unpack_row(
-                simd,
-                (mixing, band),
-                how,
-                lanes,
-                [&mut expanded, &mut copy],
-                row,
-            );
+            unpack_row(simd, (&mut mixer, band), how, lanes, &mut copy, row);
         }
     }
 
@@ -118,21 +109,21 @@ impl Piece<'_, '_> {
     fn write_by_bundles<S: Simd>(&mut self, simd: S, samples: &[Complex32]) {
         let (mixing, band) = (self.mixing, self.band);
         let (channels, lanes) = (band.channels.len(), mixing.lanes());
-        let stride = mixing.correlations.next_power_of_two();
-        let mut by_lane = vec![Complex32::ZERO; lanes * BUNDLE_SAMPLES];
-        let mut copy = vec![Complex32::ZERO; stride * BUNDLE_SAMPLES];
-        let mut rows = Vec::with_capacity(BUNDLE_SAMPLES);
+        let mut mixer = Mixer::new(mixing, STRIP_SAMPLES);
+        let stride = mixer.stride;
+        let mut copy = vec![Complex32::ZERO; stride * STRIP_SAMPLES];
+        let mut rows = Vec::with_capacity(STRIP_SAMPLES);
         for bundle in bundles(self.tags, band) {
             let (tags, count) = (&self.tags[bundle.clone()], bundle.len() * channels);
             tags[0].state.count(count, &mut self.counts);
-            let by_lane = &mut by_lane[..lanes * count];
+            let by_lane = mixer.lanes();
             if tags[0].state == RowState::Usable {
                 let packed =
                     samples[bundle.start * lanes * channels..].chunks_exact(lanes * channels);
                 for (index, (tag, packed)) in tags.iter().zip(packed).enumerate() {
                     for channel in 0..channels {
                         for lane in 0..lanes {
-                            by_lane[lane * count + index * channels + channel] =
+                            by_lane[lane * STRIP_SAMPLES + index * channels + channel] =
                                 mirror(packed[lane * channels + channel], tag);
                         }
                     }
@@ -154,11 +145,7 @@ impl Piece<'_, '_> {
             } else {
                 0
             };
-            match stride {
-                1 => values.copy_from_slice(by_lane),
-                2 => mix::<S, 4>(simd, mixing, by_lane, (values, ahead)),
-                _ => mix::<S, 8>(simd, mixing, by_lane, (values, ahead)),
-            }
+            mixer.mix(simd, values, ahead);
             if in_place.is_none() {
                 for (&row, values) in rows.iter().zip(copy.chunks_exact(stride * channels)) {
                     scatter(values, band, self.output.index_axis_mut(Axis(0), row));
@@ -180,83 +167,44 @@ fn scatter(copy: &[Complex32], band: &Band, mut row: ArrayViewMut2<Complex32>) {
     }
 }
 
-/// Without `lanes` the row becomes zero. `expanded` has room for them, and `copy` for four correlations.
+/// Without `lanes` the row becomes zero. `copy` has room for it.
 #[inline(always)]
 fn unpack_row<S: Simd>(
     simd: S,
-    (mixing, band): (&Mixing, &Band),
+    (mixer, band): (&mut Mixer, &Band),
     how: Resampling,
     lanes: Option<&[Complex32]>,
-    [expanded, copy]: [&mut [Complex32]; 2],
+    copy: &mut [Complex32],
     mut row: ArrayViewMut2<Complex32>,
 ) {
-    let (channels, correlations) = (band.channels.len(), mixing.correlations);
-    let stride = correlations.next_power_of_two();
-    let adjacent = row
-        .as_slice_mut()
-        .filter(|_| band.contiguous && stride == correlations);
+    let (channels, stride) = (band.channels.len(), mixer.stride);
+    let is_packed = band.contiguous && row.ncols() == stride;
+    let adjacent = row.as_slice_mut().filter(|_| is_packed);
     let in_place = adjacent.is_some();
-    let values = match adjacent {
-        Some(values) => &mut values[band.channels[0] * stride..][..channels * stride],
-        None => &mut copy[..channels * stride],
+    let (values, ahead) = match adjacent {
+        Some(values) => (
+            &mut values[band.channels[0] * stride..][..channels * stride],
+            how.ahead,
+        ),
+        None => (&mut *copy, 0),
     };
-    let ahead = if in_place { how.ahead } else { 0 };
     if let Some(lanes) = lanes {
-        let (target, to_fetch) = if stride == 1 {
-            (&mut *values, ahead)
-        } else {
-            (&mut *expanded, 0)
+        let (target, to_fetch) = match stride {
+            1 => (&mut *values, ahead),
+            _ => (mixer.lanes(), 0),
         };
-        band.compression.resample(
-            simd,
-            Resampling {
-                ahead: to_fetch,
-                ..how
-            },
-            lanes,
-            target,
-        );
-        match stride {
-            1 => {}
-            2 => mix::<S, 4>(simd, mixing, expanded, (values, ahead)),
-            _ => mix::<S, 8>(simd, mixing, expanded, (values, ahead)),
+        let how = Resampling {
+            ahead: to_fetch,
+            ..how
+        };
+        band.compression.resample(simd, how, lanes, target);
+        if stride > 1 {
+            mixer.mix(simd, values, ahead);
         }
     } else {
         values.fill(Complex32::ZERO);
     }
     if !in_place {
         scatter(copy, band, row);
-    }
-}
-
-/// Writes `values`, which have `F` floats for each channel.
-#[inline(always)]
-fn mix<S: Simd, const F: usize>(
-    simd: S,
-    mixing: &Mixing,
-    lanes: &[Complex32],
-    (values, ahead): (&mut [Complex32], usize),
-) {
-    let channels = lanes.len() / mixing.lanes();
-    let blocks = bytemuck::cast_slice_mut(values).chunks_mut(F * BLOCK);
-    for (floats, first) in blocks.zip((0..channels).step_by(BLOCK)) {
-        let mut sums = [f32x16::splat(simd, 0.0); F];
-        for (index, lane) in mixing.lanes.iter().enumerate() {
-            let samples = &lanes[index * channels + first..];
-            let [re, im] = if samples.len() >= BLOCK {
-                deal(simd, bytemuck::cast_slice(samples))
-            } else {
-                let mut tail = [Complex32::ZERO; BLOCK];
-                tail[..samples.len()].copy_from_slice(samples);
-                deal(simd, bytemuck::cast_slice(&tail))
-            };
-            for &(correlation, coefficient) in &lane.sources {
-                let at = 2 * correlation % F;
-                [sums[at], sums[at + 1]] =
-                    add_product([sums[at], sums[at + 1]], coefficient, [re, im]);
-            }
-        }
-        prefetch(simd, Some(floats), ahead);
-        gather(sums, floats);
     }
 }

@@ -1,76 +1,84 @@
 //! The rule that gives each sample its value and its weight in each lane.
 
-use fearless_simd::{Level, Simd, dispatch, f32x16, f64x8, prelude::*};
-use ndarray::{ArrayView3, ArrayViewMut3, Axis, aview1};
+use fearless_simd::{Level, Simd, dispatch, f32x16, f64x8, prelude::*, u32x16};
+use ndarray::{ArrayViewMut3, Axis, aview1};
 
-use super::{BLOCK, BUNDLE_SAMPLES, Parts, add_product, deal, gather, row_bytes, stretch};
+use super::inputs::{Copies, Inputs};
+use super::{BLOCK, Line, Parts, STRIP_SAMPLES, add_product, gather, is_bundled};
 use crate::aterm::JonesKind;
 use crate::error::check_shape;
 use crate::plan::Band;
-use crate::polarization::Mixing;
+use crate::polarization::{Lane, Mixing};
 use crate::report::SampleCounts;
-use crate::simd::prefetch;
 use crate::visibility::Visibilities;
 use crate::{Complex32, Error, Result};
 
-/// A block of one lane of a row or a bundle. Where the weight is zero, so is the value.
-pub(super) struct Block<S: Simd> {
-    pub lane: usize,
-    pub channels: std::ops::Range<usize>,
-    pub value: Parts<S>,
-    pub weight: f32x16<S>,
+/// One block of samples, with a vector for each part of each correlation.
+#[derive(Clone, Copy)]
+struct Dealt<S: Simd> {
+    values: [Parts<S>; 4],
+    /// As [`Inputs::load`] gives them.
+    weights: [f32x16<S>; 4],
 }
 
-impl<S: Simd> Block<S> {
+impl<S: Simd> Dealt<S> {
     #[inline(always)]
-    pub fn weighted(&self) -> Parts<S> {
-        [self.value[0] * self.weight, self.value[1] * self.weight]
-    }
-}
-
-/// A row's stretch of each of the caller's arrays, as `[channel, correlation]`.
-struct Inputs<'a> {
-    values: &'a [Complex32],
-    weights: Option<&'a [f32]>,
-    flags: Option<&'a [bool]>,
-}
-
-/// Copies of what cannot be read in place: strided rows, and a row's last few channels.
-struct Copies {
-    values: Vec<Complex32>,
-    weights: Vec<f32>,
-    flags: Vec<bool>,
-    /// In a tail, the values and weights from here on are zero.
-    filled: usize,
-}
-
-impl Copies {
-    fn new(length: usize) -> Self {
-        Self {
-            values: vec![Complex32::ZERO; length],
-            weights: vec![0.0; length],
-            flags: vec![false; length],
-            filled: 0,
-        }
+    fn fill<const C: usize, const F: usize>(&mut self, simd: S, block: Inputs) {
+        let (values, weights) = block.load::<S, C, F>(simd);
+        self.values.as_flattened_mut()[..F].copy_from_slice(&values);
+        self.weights[..C].copy_from_slice(&weights);
     }
 }
 
 /// What has become of the samples of one weight group.
 #[derive(Clone, Copy)]
 struct Tally<S: Simd> {
-    used: u64,
-    invalid: u64,
+    used: u32x16<S>,
+    invalid: u32x16<S>,
     weight_sum: f64x8<S>,
 }
 
-/// Weighs rows, and counts their samples.
+impl<S: Simd> Tally<S> {
+    /// Gives each sample of a strip the least weight among the group's `members`, times `scale`.
+    #[inline(always)]
+    fn join(
+        &mut self,
+        simd: S,
+        (members, scale): (&[usize], f32),
+        strip: &[Dealt<S>],
+        joint: &mut [Line],
+    ) {
+        let member = |index: usize| members[index.min(members.len() - 1)] % 4;
+        let [a, b, c, d] = [member(0), member(1), member(2), member(3)];
+        let (zero, mut tally) = (f32x16::splat(simd, 0.0), *self);
+        for (Dealt { weights, .. }, joint) in strip.iter().zip(joint) {
+            let least = weights[a].min(weights[b]).min(weights[c].min(weights[d]));
+            let weight = least.max(zero) * scale;
+            weight.store_slice(&mut joint.0);
+            tally.used = least.simd_gt(zero).select(tally.used + 1, tally.used);
+            tally.invalid = least.simd_lt(zero).select(tally.invalid + 1, tally.invalid);
+            let (low, high) = weight.widen();
+            tally.weight_sum += low + high;
+        }
+        *self = tally;
+    }
+}
+
+/// Weighs a row or a bundle at a time, and counts their samples.
 pub(super) struct Weigher<'a, S: Simd> {
+    /// Whether the values are multiplied by their weights.
+    applies_weights: bool,
     simd: S,
     mixing: &'a Mixing,
     visibilities: &'a Visibilities<'a>,
     band: &'a Band,
     row: Copies,
     tail: Copies,
+    strip: [Dealt<S>; STRIP_SAMPLES / BLOCK],
+    /// The room for each lane and weight group.
+    blocks: usize,
+    values: Vec<[Line; 2]>,
+    weights: Vec<Line>,
     samples: u64,
     tallies: [Tally<S>; 4],
 }
@@ -84,246 +92,150 @@ impl<'a, S: Simd> Weigher<'a, S> {
         band: &'a Band,
     ) -> Self {
         let stride = mixing.correlations.next_power_of_two();
+        let room = if is_bundled(band) {
+            STRIP_SAMPLES
+        } else {
+            band.channels.len()
+        };
+        let (zero, blocks) = (f32x16::splat(simd, 0.0), room.div_ceil(BLOCK));
+        let dealt = Dealt {
+            values: [[zero; 2]; 4],
+            weights: [zero; 4],
+        };
         let tally = Tally {
-            used: 0,
-            invalid: 0,
+            used: u32x16::splat(simd, 0),
+            invalid: u32x16::splat(simd, 0),
             weight_sum: f64x8::splat(simd, 0.0),
         };
         Self {
+            applies_weights: true,
             simd,
             mixing,
             visibilities,
             band,
-            row: Copies::new(stride * band.channels.len().max(BUNDLE_SAMPLES)),
+            row: Copies::new(stride * room),
             tail: Copies::new(stride * BLOCK),
+            strip: [dealt; _],
+            blocks,
+            values: bytemuck::zeroed_vec(mixing.lanes() * blocks),
+            weights: bytemuck::zeroed_vec(mixing.weight_groups.len() * blocks),
             samples: 0,
             tallies: [tally; 4],
         }
     }
 
+    /// The latest values of all lanes, each padded to whole blocks. Where the weight is zero, so is the value.
+    #[inline(always)]
+    pub fn lanes(&self) -> &[Complex32] {
+        bytemuck::cast_slice(&self.values)
+    }
+
+    #[inline(always)]
+    pub fn lane(&self, lane: usize) -> &[Complex32] {
+        bytemuck::cast_slice(&self.values[lane * self.blocks..][..self.blocks])
+    }
+
+    /// The latest weights of a weight group, padded likewise.
+    #[inline(always)]
+    pub fn weights(&self, group: usize) -> &[f32] {
+        bytemuck::cast_slice(&self.weights[group * self.blocks..][..self.blocks])
+    }
+
     /// The counts so far for a plane.
     pub fn counts(&self, plane: usize) -> SampleCounts {
         let tally = &self.tallies[self.mixing.plane_groups[plane]];
+        let total = |counts: u32x16<S>| counts.as_slice().iter().copied().map(u64::from).sum();
+        let (used, invalid_data) = (total(tally.used), total(tally.invalid));
         SampleCounts {
-            used: tally.used,
-            invalid_data: tally.invalid,
-            flagged: self.samples - tally.used - tally.invalid,
+            used,
+            invalid_data,
+            flagged: self.samples - used - invalid_data,
             weight_sum: tally.weight_sum.as_slice().iter().sum(),
             ..SampleCounts::default()
         }
     }
 
-    /// Hands every block of a row or a bundle to `take`, and starts to fetch the rows so many further on.
+    /// Weighs a row or a bundle, and starts to fetch the rows so many further on.
     #[inline(always)]
-    pub fn weigh(&mut self, rows: (&[usize], usize), take: impl FnMut(Block<S>)) {
+    pub fn weigh(&mut self, rows: &[usize], rows_ahead: usize) {
         match self.mixing.correlations {
-            1 => self.weigh_with::<1, 2>(rows, take),
-            2 => self.weigh_with::<2, 4>(rows, take),
-            _ => self.weigh_with::<4, 8>(rows, take),
+            1 => self.weigh_with::<1, 2>(rows, rows_ahead),
+            2 => self.weigh_with::<2, 4>(rows, rows_ahead),
+            _ => self.weigh_with::<4, 8>(rows, rows_ahead),
         }
     }
 
-    /// `C` is the stride of the correlations, and `F` twice that.
+    /// `C` is the stride of the correlations, and `F` twice that. It goes strip by strip, so that the
+    /// choices of correlations stay outside the loops over blocks.
     #[inline(always)]
-    fn weigh_with<const C: usize, const F: usize>(
-        &mut self,
-        (rows, rows_ahead): (&[usize], usize),
-        mut take: impl FnMut(Block<S>),
-    ) {
-        let (
-            Visibilities {
-                data,
-                weights,
-                flags,
-            },
-            band,
-        ) = (self.visibilities, self.band);
-        let inputs = Inputs {
-            values: read::<_, C>(data, rows, band, &mut self.row.values),
-            weights: weights
-                .as_ref()
-                .map(|view| read::<_, C>(view, rows, band, &mut self.row.weights)),
-            flags: flags
-                .as_ref()
-                .map(|view| read::<_, C>(view, rows, band, &mut self.row.flags)),
-        };
-        let ahead = [
-            row_bytes(data, rows_ahead),
-            weights
-                .as_ref()
-                .map_or(0, |view| row_bytes(view, rows_ahead)),
-            flags.as_ref().map_or(0, |view| row_bytes(view, rows_ahead)),
-        ];
-        let samples = rows.len() * band.channels.len();
+    fn weigh_with<const C: usize, const F: usize>(&mut self, rows: &[usize], rows_ahead: usize) {
+        let (simd, mixing) = (self.simd, self.mixing);
+        let inputs = Inputs::of::<C>(self.visibilities, rows, self.band, &mut self.row);
+        let ahead = Inputs::bytes_ahead(self.visibilities, rows_ahead);
+        let samples = rows.len() * self.band.channels.len();
         self.samples += samples as u64;
-        let (per_hand, weight_scale) = (self.mixing.hands.recip(), self.mixing.hands.powi(2));
-        for first in (0..samples).step_by(BLOCK) {
-            let channels = first..samples.min(first + BLOCK);
-            inputs.prefetch(self.simd, C * first..C * channels.end, ahead);
-            let block = inputs.block(C * first..C * channels.end, &mut self.tail);
-            let (values, usable) = block.load::<S, C, F>(self.simd);
-            let zero = f32x16::splat(self.simd, 0.0);
-
-            let mut weights = [zero; 4];
-            let groups = self.mixing.weight_groups.iter().zip(&mut self.tallies);
-            for ((members, tally), weight) in groups.zip(&mut weights) {
-                let mut least = usable[members[0] % C];
-                for member in &members[1..] {
-                    least = least.min(usable[member % C]);
-                }
-                *weight = least.max(zero) * weight_scale;
-                tally.used += u64::from(least.simd_gt(zero).to_bitmask().count_ones());
-                tally.invalid += u64::from(least.simd_lt(zero).to_bitmask().count_ones());
-                let (low, high) = weight.widen();
-                tally.weight_sum += low + high;
+        for first in (0..samples).step_by(STRIP_SAMPLES) {
+            let length = STRIP_SAMPLES.min(samples - first);
+            let (strip, whole) = (&mut self.strip[..length.div_ceil(BLOCK)], length / BLOCK);
+            for (index, dealt) in strip[..whole].iter_mut().enumerate() {
+                let block = inputs.part(C * (first + index * BLOCK), C * BLOCK);
+                block.prefetch(simd, ahead);
+                dealt.fill::<C, F>(simd, block);
             }
-            for (index, lane) in self.mixing.lanes.iter().enumerate() {
-                let mut sum = [zero; 2];
-                for &(correlation, coefficient) in &lane.sources {
-                    let value = [
-                        values[2 * correlation % F],
-                        values[(2 * correlation + 1) % F],
-                    ];
-                    sum = add_product(sum, coefficient.conj(), value);
-                }
-                // A select, since NaN times a weight of zero is NaN.
-                let weight = weights[lane.weight_group % 4];
-                let used = weight.simd_gt(zero);
-                take(Block {
-                    lane: index,
-                    channels: channels.clone(),
-                    value: [
-                        used.select(sum[0] * per_hand, zero),
-                        used.select(sum[1] * per_hand, zero),
-                    ],
-                    weight,
-                });
+            if let Some(dealt) = strip.get_mut(whole) {
+                let rest = inputs.part(C * (first + whole * BLOCK), C * (length % BLOCK));
+                rest.prefetch(simd, ahead);
+                dealt.fill::<C, F>(simd, rest.padded(&mut self.tail));
+            }
+            let start = |index: usize| index * self.blocks + first / BLOCK;
+            let groups = mixing.weight_groups.iter().zip(&mut self.tallies);
+            for (group, (members, tally)) in groups.enumerate() {
+                let joint = &mut self.weights[start(group)..];
+                tally.join(simd, (members, mixing.hands.powi(2)), strip, joint);
+            }
+            for (index, lane) in mixing.lanes.iter().enumerate() {
+                let weights = &self.weights[start(lane.weight_group)..];
+                let how = (lane, mixing.hands.recip(), self.applies_weights);
+                fill_lane(
+                    simd,
+                    how,
+                    (strip, weights),
+                    &mut self.values[start(index)..],
+                );
             }
         }
     }
 }
 
-impl<'a> Inputs<'a> {
-    #[inline(always)]
-    fn prefetch(&self, simd: impl Simd, range: std::ops::Range<usize>, ahead: [usize; 3]) {
-        prefetch(simd, self.values.get(range.clone()), ahead[0]);
-        prefetch(
-            simd,
-            self.weights.and_then(|all| all.get(range.clone())),
-            ahead[1],
-        );
-        prefetch(simd, self.flags.and_then(|all| all.get(range)), ahead[2]);
-    }
-
-    /// A whole block: these values, or a copy of them followed by weights of zero.
-    #[inline(always)]
-    fn block<'b>(&'b self, range: std::ops::Range<usize>, tail: &'b mut Copies) -> Inputs<'b> {
-        let (length, values) = (range.len(), &self.values[range.clone()]);
-        let weights = self.weights.map(|weights| &weights[range.clone()]);
-        let flags = self.flags.map(|flags| &flags[range]);
-        if length == tail.values.len() {
-            return Inputs {
-                values,
-                weights,
-                flags,
-            };
-        }
-        if length < std::mem::replace(&mut tail.filled, length) {
-            tail.values.fill(Complex32::ZERO);
-            tail.weights.fill(0.0);
-        }
-        tail.values[..length].copy_from_slice(values);
-        match weights {
-            Some(weights) => tail.weights[..length].copy_from_slice(weights),
-            None => tail.weights[..length].fill(1.0),
-        }
-        if let Some(flags) = flags {
-            tail.flags[..length].copy_from_slice(flags);
-        }
-        Inputs {
-            values: &tail.values,
-            weights: Some(&tail.weights),
-            flags: flags.and(Some(&tail.flags)),
-        }
-    }
-
-    /// The parts of each correlation, and its weight: 0 if flagged, and -1 if it or the value is not
-    /// a usable number. The smallest over several is then their joint weight, or why they have none.
-    #[inline(always)]
-    fn load<S: Simd, const C: usize, const F: usize>(
-        &self,
-        simd: S,
-    ) -> ([f32x16<S>; F], [f32x16<S>; C]) {
-        let values = deal::<S, F>(simd, bytemuck::cast_slice(self.values));
-        let mut usable = match self.weights {
-            Some(weights) => deal::<S, C>(simd, weights),
-            None => [f32x16::splat(simd, 1.0); C],
-        };
-        let (zero, invalid) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, -1.0));
-        for (index, weight) in usable.iter_mut().enumerate() {
-            // Zero times infinity or NaN is NaN, which is not at least zero.
-            let checked = values[2 * index].mul_add(
-                zero,
-                values[2 * index + 1].mul_add(zero, weight.mul_add(zero, *weight)),
-            );
-            *weight = checked.simd_ge(zero).select(*weight, invalid);
-        }
-        if let Some(flags) = self.flags {
-            let mut raised = [0.0; 4 * BLOCK];
-            for (raised, &flag) in raised.iter_mut().zip(&flags[..C * BLOCK]) {
-                *raised = f32::from(flag);
-            }
-            for (weight, raised) in usable.iter_mut().zip(deal::<S, C>(simd, &raised)) {
-                *weight = raised.simd_gt(zero).select(zero, *weight);
-            }
-        }
-        (values, usable)
-    }
-}
-
-/// The band's part of a row, if it is one stretch of memory.
+/// Writes a strip of a lane: `scale` times its mix of the correlations.
 #[inline(always)]
-pub(super) fn adjacent<'a, T>(
-    view: &ArrayView3<'a, T>,
-    row: usize,
-    band: &Band,
-) -> Option<&'a [T]> {
-    let correlations = view.dim().2;
-    let values = view
-        .index_axis_move(Axis(0), row)
-        .to_slice()
-        .filter(|_| band.contiguous)?;
-    Some(&values[band.channels[0] * correlations..][..band.channels.len() * correlations])
-}
-
-/// The band's part of each row in turn, with correlations `C` apart: in place or as a copy.
-#[inline(always)]
-fn read<'a: 'b, 'b, T: Copy, const C: usize>(
-    view: &ArrayView3<'a, T>,
-    rows: &[usize],
-    band: &Band,
-    copy: &'b mut [T],
-) -> &'b [T] {
-    let in_place = match rows {
-        _ if view.dim().2 != C => None,
-        &[row] => adjacent(view, row, band),
-        _ => stretch(view, rows, band).and_then(|values| view.to_slice()?.get(values)),
+fn fill_lane<S: Simd>(
+    simd: S,
+    (lane, scale, applies_weights): (&Lane, f32, bool),
+    (strip, weights): (&[Dealt<S>], &[Line]),
+    values: &mut [[Line; 2]],
+) {
+    let source = |&(correlation, coefficient): &(usize, Complex32)| {
+        (correlation % 4, coefficient.conj() * scale)
     };
-    if let Some(values) = in_place {
-        return values;
-    }
-    let copies = copy
-        .as_chunks_mut::<C>()
-        .0
-        .chunks_exact_mut(band.channels.len());
-    for (copy, &row) in copies.zip(rows) {
-        for (copy, &channel) in copy.iter_mut().zip(&band.channels) {
-            for (correlation, value) in copy.iter_mut().enumerate().take(view.dim().2) {
-                *value = view[[row, channel, correlation]];
-            }
+    let (one, other) = (source(&lane.sources[0]), lane.sources.get(1).map(source));
+    let zero = f32x16::splat(simd, 0.0);
+    for ((dealt, weight), values) in strip.iter().zip(weights).zip(values) {
+        let mut sum = add_product([zero; 2], one.1, dealt.values[one.0]);
+        if let Some((correlation, coefficient)) = other {
+            sum = add_product(sum, coefficient, dealt.values[correlation]);
         }
+        let weight = f32x16::from_slice(simd, &weight.0);
+        if applies_weights {
+            sum = [sum[0] * weight, sum[1] * weight];
+        }
+        // A select, since NaN times a weight of zero is NaN.
+        let used = weight.simd_gt(zero);
+        gather(
+            [used.select(sum[0], zero), used.select(sum[1], zero)],
+            bytemuck::cast_slice_mut(values),
+        );
     }
-    copy
 }
 
 impl Mixing {
@@ -354,37 +266,68 @@ impl Mixing {
                 ));
             }
         }
+        if channels == 0 {
+            return Ok(vec![SampleCounts::default(); self.planes()]);
+        }
         let band = Band {
             channels: (0..channels).collect(),
-            contiguous: channels > 0,
+            contiguous: true,
             ..Band::default()
         };
-        let mut lane_values = vec![Complex32::ZERO; self.lanes() * channels];
-        let mut lane_weights = vec![0.0; self.lanes() * channels];
-        let lane_of = |&group: &usize| {
-            self.lanes
-                .iter()
-                .position(|lane| lane.weight_group == group)
-        };
-        let weight_lanes: Vec<usize> = self.plane_groups.iter().filter_map(lane_of).collect();
         dispatch!(Level::new(), simd => {
             let mut weigher = Weigher::new(simd, self, visibilities, &band);
+            weigher.applies_weights = false;
             for row in 0..rows {
-                weigher.weigh((&[row], 1), #[inline(always)] |block| {
-                    let range = block.lane * channels + block.channels.start..block.lane * channels + block.channels.end;
-                    gather(block.value, bytemuck::cast_slice_mut(&mut lane_values[range.clone()]));
-                    gather([block.weight], &mut lane_weights[range]);
-                });
+                weigher.weigh(&[row], 1);
                 let mut planes = weights.index_axis_mut(Axis(0), row);
-                for (mut plane, lane) in planes.columns_mut().into_iter().zip(&weight_lanes) {
-                    plane.assign(&aview1(&lane_weights[lane * channels..][..channels]));
+                for (mut plane, &group) in planes.columns_mut().into_iter().zip(&self.plane_groups) {
+                    plane.assign(&aview1(&weigher.weights(group)[..channels]));
                 }
                 let Some(values) = &mut values else { continue };
                 for (lane, mut plane) in values.index_axis_mut(Axis(0), row).columns_mut().into_iter().enumerate() {
-                    plane.assign(&aview1(&lane_values[lane * channels..][..channels]));
+                    plane.assign(&aview1(&weigher.lane(lane)[..channels]));
                 }
             }
             Ok((0..self.planes()).map(|plane| weigher.counts(plane)).collect())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array3;
+
+    use super::*;
+    use crate::polarization::{Correlation, Polarization};
+
+    #[test]
+    fn rows_of_any_length_reduce_to_planes() {
+        let planes = [Polarization::Q, Polarization::U];
+        let mixing = Mixing::new(&Correlation::LINEAR, &planes, None).unwrap();
+        for channels in [0, 1, 16, STRIP_SAMPLES + 5] {
+            let data = Array3::from_shape_fn((3, channels, 4), |(row, channel, correlation)| {
+                Complex32::new(((row + channel) * correlation) as f32, 1.0)
+            });
+            let given = Array3::from_shape_fn(data.dim(), |(_, channel, correlation)| {
+                (channel + correlation) as f32
+            });
+            let visibilities = Visibilities::new(data.view()).with_weights(given.view());
+            let mut weights = Array3::zeros((3, channels, 2));
+            let mut values = Array3::zeros(weights.dim());
+            let counts = mixing.reduce(&visibilities, weights.view_mut(), Some(values.view_mut()));
+            assert_eq!(counts.unwrap()[1].used, 3 * channels as u64);
+            for ((row, channel, plane), &value) in values.indexed_iter() {
+                let expected = match (plane, channel) {
+                    (0, 0) => Complex32::ZERO,
+                    (0, _) => Complex32::new(-1.5 * (row + channel) as f32, 0.0),
+                    _ => Complex32::new(1.5 * (row + channel) as f32, 1.0),
+                };
+                assert_eq!(value, expected);
+                assert_eq!(
+                    weights[[row, channel, plane]],
+                    4.0 * (channel + plane) as f32
+                );
+            }
+        }
     }
 }
