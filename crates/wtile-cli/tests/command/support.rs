@@ -26,20 +26,26 @@ pub fn binary() -> PathBuf {
     std::env::var_os("WTILE_BINARY").map_or(env!("CARGO_BIN_EXE_wtile").into(), PathBuf::from)
 }
 
-pub struct Folder(TempDir);
+pub struct Folder {
+    files: TempDir,
+    /// Lone processes that shared Open MPI's own folder would remove it under each other.
+    for_mpi: TempDir,
+}
 
 impl Folder {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        let [files, for_mpi] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        Self { files, for_mpi }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.files.path().join(name)
     }
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(self.0.path()).envs(LOCAL_MPI);
+        command.current_dir(self.files.path()).envs(LOCAL_MPI);
+        command.env("OMPI_MCA_orte_tmpdir_base", self.for_mpi.path());
         command
     }
 
@@ -98,7 +104,7 @@ impl Folder {
     }
 
     pub fn fits_files(&self) -> Vec<String> {
-        names_in(self.0.path(), ".fits")
+        names_in(self.files.path(), ".fits")
     }
 }
 
