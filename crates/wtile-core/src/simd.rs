@@ -1,6 +1,12 @@
 //! The choice of instruction set for host code.
 
+use bytemuck::{Pod, Zeroable};
 pub use fearless_simd::Level;
+
+/// The floats of one cache line, since a vector that straddles two costs double.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub struct Line(pub [f32; 16]);
 
 /// How far ahead arrays are fetched. The processor's own prefetching stops at each page.
 pub(crate) const BYTES_AHEAD: usize = 3072;

@@ -10,7 +10,7 @@ use super::fit::Taps;
 use crate::Complex32;
 use crate::backend::Direction;
 use crate::samples::{Parts, gather};
-use crate::simd::{BYTES_AHEAD, prefetch};
+use crate::simd::{BYTES_AHEAD, Line, prefetch};
 
 /// The outputs of a panel. Those beyond the matrix have coefficients of zero.
 pub const PANEL_OUTPUTS: usize = 16;
@@ -28,9 +28,7 @@ static BYTE_NUMBERS: [u8; 128] = {
 };
 
 /// What one input adds to each output of its panel.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C, align(64))]
-pub struct Coefficients(pub [f32; PANEL_OUTPUTS]);
+pub type Coefficients = Line;
 
 /// Adjacent inputs of a matrix, for adjacent outputs.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -102,7 +100,7 @@ impl Panels {
             first_output: first_output as u32,
             first_coefficients: self.coefficients.len() as u32,
         });
-        let column = |input| Coefficients(std::array::from_fn(|output| coefficient(input, output)));
+        let column = |input| Line(std::array::from_fn(|output| coefficient(input, output)));
         self.coefficients.extend(inputs.map(column));
     }
 

@@ -2,10 +2,10 @@
 
 use fearless_simd::{Simd, f32x16, prelude::*};
 
-use super::{BLOCK, Line, add_product, deal, gather};
+use super::{BLOCK, add_product, deal, gather};
 use crate::Complex32;
 use crate::polarization::Mixing;
-use crate::simd::prefetch;
+use crate::simd::{Line, prefetch};
 
 pub(super) struct Mixer {
     /// For each correlation: its lanes, and what a unit of each adds to it.

@@ -9,7 +9,6 @@ mod weigh;
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, Simd, f32x16, prelude::*};
 pub(crate) use kept::Packed;
 use ndarray::{ArrayRef3, ArrayViewMut3};
@@ -142,11 +141,6 @@ fn mirror(value: Complex32, tag: &RowTag) -> Complex32 {
     let sign = u32::from(tag.mirrored) << 31;
     Complex32::new(value.re, f32::from_bits(value.im.to_bits() ^ sign))
 }
-
-/// A block of floats that fills one cache line, since a vector that straddles two costs double.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Line([f32; BLOCK]);
 
 /// The real and imaginary parts of a block of values.
 pub(crate) type Parts<S> = [f32x16<S>; 2];

@@ -158,19 +158,13 @@ impl Piece<'_> {
             let packed =
                 samples[bundle.start * lanes * channels..].chunks_exact_mut(lanes * channels);
             for (index, (tag, packed)) in tags.iter_mut().zip(packed).enumerate() {
-                let (mut first, mut end) = (channels, 0);
                 for channel in 0..channels {
-                    let mut is_live = false;
                     for lane in 0..lanes {
                         let value = weighed[lane * STRIP_SAMPLES + index * channels + channel];
                         packed[lane * channels + channel] = mirror(value, tag);
-                        is_live |= value != Complex32::ZERO;
-                    }
-                    if is_live {
-                        (first, end) = (first.min(channel), channel + 1);
                     }
                 }
-                tag.live = [first.min(end) as u16, end as u16];
+                tag.live = live_samples(packed, channels);
             }
         }
         self.count(&weigher, unweighed);

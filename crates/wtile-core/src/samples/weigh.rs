@@ -4,12 +4,13 @@ use fearless_simd::{Level, Simd, dispatch, f32x16, f64x8, prelude::*, u32x16};
 use ndarray::{ArrayViewMut3, Axis, aview1};
 
 use super::inputs::{Copies, Inputs};
-use super::{BLOCK, Line, Parts, STRIP_SAMPLES, add_product, gather, is_bundled};
+use super::{BLOCK, Parts, STRIP_SAMPLES, add_product, gather, is_bundled};
 use crate::aterm::JonesKind;
 use crate::error::check_shape;
 use crate::plan::Band;
 use crate::polarization::{Lane, Mixing};
 use crate::report::SampleCounts;
+use crate::simd::Line;
 use crate::visibility::Visibilities;
 use crate::{Complex32, Error, Result};
 
