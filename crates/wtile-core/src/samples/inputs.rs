@@ -181,14 +181,12 @@ fn read<'a: 'b, 'b, T: Copy, const C: usize>(
     if let Some(values) = in_place {
         return values;
     }
-    let copies = copy
-        .as_chunks_mut::<C>()
-        .0
-        .chunks_exact_mut(band.channels.len());
-    for (copy, &row) in copies.zip(rows) {
-        for (copy, &channel) in copy.iter_mut().zip(&band.channels) {
-            for (correlation, value) in copy.iter_mut().enumerate().take(view.dim().2) {
-                *value = view[[row, channel, correlation]];
+    for (correlation, plane) in view.axis_iter(Axis(2)).enumerate() {
+        let samples = copy.as_chunks_mut::<C>().0;
+        for (copy, &row) in samples.chunks_exact_mut(band.channels.len()).zip(rows) {
+            let values = plane.row(row);
+            for (copy, &channel) in copy.iter_mut().zip(&band.channels) {
+                copy[correlation] = values[channel];
             }
         }
     }
