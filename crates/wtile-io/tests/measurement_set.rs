@@ -182,6 +182,36 @@ fn a_new_model_column_holds_zeros_where_nothing_was_written() {
 }
 
 #[test]
+fn w1_an_abandoned_write_claims_no_space_in_a_shared_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let set = create(&folder.path().join("a.ms"), [4, 4]);
+    let mut table = Table::open_writable(&set.path).unwrap();
+    table
+        .add_column(Column::new("MODEL_DATA", Kind::Complex).shaped(Shape::Varying(&[4, 2])))
+        .unwrap();
+    let kept = [Complex32::ONE; 8];
+    table
+        .write(Cells::whole("MODEL_DATA", &[5], &[4, 2]), &kept)
+        .unwrap();
+    table.close().unwrap();
+
+    let shared = || std::fs::read(set.path.join("table.f0i")).unwrap();
+    let before = shared();
+    let mut column = ModelColumn::open(&set, "MODEL_DATA").unwrap();
+    let block = Block {
+        window: &set.windows[1],
+        rows: &[3],
+        channels: 0..4,
+    };
+    column.write(&block, &[Complex32::I; 8]).unwrap();
+    assert_eq!(shared(), before);
+    column.finish().unwrap();
+    let table = Table::open(&set.path).unwrap();
+    let cell = |row| table.read_cell::<Complex32, 2>("MODEL_DATA", row).unwrap();
+    assert_eq!([cell(3), cell(5)], [[Complex32::I; 8], kept]);
+}
+
+#[test]
 fn nothing_that_exists_is_overwritten() {
     let folder = tempfile::tempdir().unwrap();
     let set = create(&folder.path().join("a.ms"), [1, 1]);

@@ -312,6 +312,10 @@ bool wtile_table_remove_column(Table* table, const char* column, Sink error) {
   return guarded(error, [&] { table->removeColumn(String(column)); });
 }
 
+bool wtile_table_rename_column(Table* table, const char* column, const char* name, Sink error) {
+  return guarded(error, [&] { table->renameColumn(String(name), String(column)); });
+}
+
 // Gives each undefined cell of a complex column the shape that it has in the column `like`.
 bool wtile_table_define_cells(Table* table, const char* name, const char* like, Sink error) {
   return guarded(error, [&] {

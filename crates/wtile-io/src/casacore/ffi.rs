@@ -137,6 +137,12 @@ unsafe extern "C" {
         error: Sink,
     ) -> bool;
     pub(super) fn wtile_table_remove_column(table: Handle, column: Text, error: Sink) -> bool;
+    pub(super) fn wtile_table_rename_column(
+        table: Handle,
+        column: Text,
+        name: Text,
+        error: Sink,
+    ) -> bool;
     pub(super) fn wtile_table_define_cells(
         table: Handle,
         name: Text,

@@ -361,6 +361,15 @@ impl Table {
         })
     }
 
+    /// Gives a column another name.
+    pub fn rename_column(&mut self, column: &str, name: &str) -> Result<()> {
+        let (old, new) = (self.c_string(column)?, self.c_string(name)?);
+        // SAFETY: the table is open, and both names are C strings.
+        self.call(&format!("rename {column}"), |error| unsafe {
+            ffi::wtile_table_rename_column(self.handle, old.as_ptr(), new.as_ptr(), error)
+        })
+    }
+
     /// Gives each undefined cell of a complex column the shape that it has in the column `like`.
     pub fn define_cells(&mut self, column: &str, like: &str) -> Result<()> {
         let (name, like) = (self.c_string(column)?, self.c_string(like)?);
