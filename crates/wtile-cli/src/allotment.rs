@@ -9,7 +9,7 @@ use crate::units::{self, show_bytes};
 const HOST_SHARE: f64 = 0.8;
 /// The share of a card's memory that several ranks divide by default.
 const CARD_SHARE: f64 = 0.9;
-/// The program itself, casacore's caches and the blocks in flight.
+/// The program itself, and the rows and blocks in flight.
 const PROGRAM_BYTES: u64 = 48 << 20;
 
 #[derive(Debug, clap::Args)]

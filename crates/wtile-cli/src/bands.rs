@@ -3,6 +3,7 @@
 //! A run is a list of bands, a band is a list of parts, and a part is a range of one set's rows.
 //! Any share of that tree can be worked on alone, and the results added.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
@@ -11,7 +12,6 @@ use wtile_io::measurement_set::Window;
 
 use crate::ranks::Ranks;
 use crate::selection::{Observation, SelectedSet};
-use crate::stream::Format;
 use crate::survey::Stretch;
 
 /// Adjacent channels of one window.
@@ -19,6 +19,8 @@ use crate::survey::Stretch;
 pub struct Span {
     pub window: usize,
     pub channels: Range<usize>,
+    /// The selected rows that the window has in the part.
+    pub rows: u64,
 }
 
 impl Span {
@@ -34,40 +36,32 @@ pub struct Part {
     pub set: usize,
     pub rows: Range<u64>,
     pub spans: Vec<Span>,
-    /// The selected rows times their channels, and those rows alone, summed over the spans.
-    pub samples: u64,
-    pub span_rows: u64,
 }
 
 impl Part {
     /// What the spans have in some stretches of the set, unless that is nothing.
-    fn new(set: usize, spans: &[Span], stretches: &[Stretch]) -> Option<Self> {
-        let mut used = stretches
-            .iter()
-            .filter(|stretch| size(spans, stretch)[0] > 0);
+    fn new(set: usize, mut spans: Vec<Span>, stretches: &[Stretch]) -> Option<Self> {
+        let mut used = (stretches.iter()).filter(|stretch| samples_in(&spans, stretch) > 0);
         let first = used.next()?;
-        let [samples, span_rows] = [0, 1].map(|which| {
-            stretches
-                .iter()
-                .map(|stretch| size(spans, stretch)[which])
-                .sum()
-        });
-        Some(Self {
-            set,
-            rows: first.rows.start..used.next_back().unwrap_or(first).rows.end,
-            spans: spans.to_vec(),
-            samples,
-            span_rows,
-        })
+        let rows = first.rows.start..used.next_back().unwrap_or(first).rows.end;
+        for span in &mut spans {
+            span.rows = stretches.iter().map(|its| its.rows_of(span.window)).sum();
+        }
+        Some(Self { set, rows, spans })
+    }
+
+    /// The selected rows times their channels.
+    pub fn samples(&self) -> u64 {
+        let spans = self.spans.iter();
+        spans
+            .map(|span| span.rows * span.channels.len() as u64)
+            .sum()
     }
 }
 
-/// The samples and the rows that a stretch has, summed over the spans.
-fn size(spans: &[Span], stretch: &Stretch) -> [u64; 2] {
-    spans.iter().fold([0, 0], |[samples, rows], span| {
-        let its = stretch.rows_by_window.get(&span.window).unwrap_or(&0);
-        [samples + its * span.channels.len() as u64, rows + its]
-    })
+fn samples_in(spans: &[Span], stretch: &Stretch) -> u64 {
+    let of = |span: &Span| stretch.rows_of(span.window) * span.channels.len() as u64;
+    spans.iter().map(of).sum()
 }
 
 /// One output channel.
@@ -79,27 +73,36 @@ pub struct Band {
 }
 
 impl Band {
-    /// The band of the selected channels whose frequency passes `takes`.
-    pub fn new(observation: &Observation, takes: impl Fn(f64) -> bool) -> Self {
-        let mut band = Self {
+    /// The band of all selected channels.
+    pub fn whole(observation: &Observation) -> Self {
+        Self::several(observation, 1, |_| 0).swap_remove(0)
+    }
+
+    /// `count` bands, among which `index_of` divides the selected channels by their frequency.
+    pub fn several(
+        observation: &Observation,
+        count: usize,
+        index_of: impl Fn(f64) -> usize,
+    ) -> Vec<Self> {
+        let empty = Self {
             edges: f64::INFINITY..f64::NEG_INFINITY,
             parts: Vec::new(),
         };
+        let mut bands = vec![empty; count];
         for (set, selected) in observation.sets.iter().enumerate() {
-            let mut spans = Vec::<Span>::new();
+            let mut by_band = BTreeMap::<usize, Vec<Span>>::new();
             for &window in selected.survey.windows.keys() {
                 let Window {
                     frequencies,
                     widths,
                     ..
                 } = &selected.set.windows[window];
-                for channel in selected.channels[window]
-                    .clone()
-                    .filter(|&channel| takes(frequencies[channel]))
-                {
+                for channel in selected.channels[window].clone() {
                     let (centre, half) = (frequencies[channel], widths[channel] / 2.0);
-                    band.edges =
-                        band.edges.start.min(centre - half)..band.edges.end.max(centre + half);
+                    let index = index_of(centre);
+                    let (edges, spans) =
+                        (&mut bands[index].edges, by_band.entry(index).or_default());
+                    *edges = edges.start.min(centre - half)..edges.end.max(centre + half);
                     match spans.last_mut() {
                         Some(span) if span.window == window && span.channels.end == channel => {
                             span.channels.end += 1
@@ -107,14 +110,16 @@ impl Band {
                         _ => spans.push(Span {
                             window,
                             channels: channel..channel + 1,
+                            rows: 0,
                         }),
                     }
                 }
             }
-            band.parts
-                .extend(Part::new(set, &spans, &selected.survey.stretches));
+            for (index, spans) in by_band {
+                (bands[index].parts).extend(Part::new(set, spans, &selected.survey.stretches));
+            }
         }
-        band
+        bands
     }
 
     /// This rank's share. The samples are lined up by set and then by row, and cut evenly.
@@ -124,14 +129,14 @@ impl Band {
         let own_part = |part: &Part| {
             let stretches = &observation.sets[part.set].survey.stretches;
             let owner = |stretch| {
-                let [samples, _] = size(&part.spans, stretch);
+                let samples = samples_in(&part.spans, stretch);
                 before += samples;
                 (before - samples.div_ceil(2)) * count / total
             };
             let owners = Vec::from_iter(stretches.iter().map(owner));
             let [start, end] =
                 [rank, rank + 1].map(|rank| owners.partition_point(|&owner| owner < rank));
-            Part::new(part.set, &part.spans, &stretches[start..end])
+            Part::new(part.set, part.spans.clone(), &stretches[start..end])
         };
         Self {
             edges: self.edges.clone(),
@@ -140,15 +145,7 @@ impl Band {
     }
 
     pub fn samples(&self) -> u64 {
-        self.parts.iter().map(|part| part.samples).sum()
-    }
-
-    /// The memory of all its samples at once.
-    pub fn bytes(&self, format: Format) -> u64 {
-        self.parts
-            .iter()
-            .map(|part| format.bytes(part.samples, part.span_rows))
-            .sum()
+        self.parts.iter().map(Part::samples).sum()
     }
 
     /// Each span with its set.
@@ -199,9 +196,7 @@ pub fn divide(observation: &Observation, whole: &Band, count: usize) -> Result<V
         "--channels-out {count} is more than the {} selected channels",
         all.len()
     );
-    let band = |index: usize| {
-        let taken = all[index * all.len() / count]..=all[(index + 1) * all.len() / count - 1];
-        Band::new(observation, |frequency| taken.contains(&frequency))
-    };
-    Ok((0..count).map(band).collect())
+    let lowest = Vec::from_iter((1..count).map(|index| all[index * all.len() / count]));
+    let index_of = |frequency| lowest.partition_point(|&lowest| lowest <= frequency);
+    Ok(Band::several(observation, count, index_of))
 }

@@ -115,45 +115,18 @@ impl<'a> Gridder<'a> {
         (self.beside_images() / 4).min(CHUNK_RESERVE)
     }
 
-    /// A plan for chunks of `polarizations`, or of correlations if the screens need those. The
-    /// `previous` plan is used again if it can be, which saves a GPU its start-up.
-    pub fn plan(
-        &self,
-        previous: Option<Planned>,
-        band: &Band,
-        polarizations: &[Polarization],
-        screens: Option<&Screens>,
-    ) -> Result<Planned> {
-        let settings = self.settings(band, polarizations, screens);
-        let serves = |Planned {
-                          settings: earlier, ..
-                      }: &Planned| {
-            earlier.aterms.is_none()
-                && settings.aterms.is_none()
-                && earlier.polarizations == settings.polarizations
-        };
-        let plan = match previous.filter(serves) {
-            Some(previous) => previous.plan,
-            None => {
-                Plan::new(geometry(&self.grid), &settings).map_err(|error| self.explain(error))?
-            }
-        };
-        let mut workload = self.workload(band);
-        let dry_run = plan.dry_run(&workload).or_else(|_| {
-            // The reach counts flagged rows, whose uvw may be nonsense. The gridder itself refuses
-            // any row in use that lies too far.
-            workload.reach = None;
-            plan.dry_run(&workload)
-        });
-        let dry_run = dry_run.map_err(|error| self.explain(error))?;
-        let spare = self.beside_images().saturating_sub(dry_run.memory.host);
-        Ok(Planned {
-            plan,
-            workload,
-            spare,
-            dry_run,
-            settings,
-        })
+    pub fn is_dry_run(&self) -> bool {
+        self.args.dry_run
+    }
+
+    /// The maker of plans for any of these bands.
+    pub fn planner(&'a self, bands: &[Band], screens: Option<&'a Screens>) -> Planner<'a> {
+        Planner {
+            gridder: self,
+            screens,
+            workload: self.workload(bands),
+            current: None,
+        }
     }
 
     fn settings(
@@ -161,6 +134,7 @@ impl<'a> Gridder<'a> {
         band: &Band,
         polarizations: &[Polarization],
         screens: Option<&Screens>,
+        chunk_bytes: u64,
     ) -> Settings {
         let mut settings = Settings {
             epsilon: self.args.epsilon,
@@ -170,7 +144,7 @@ impl<'a> Gridder<'a> {
             polarizations: vec![Polarization::I; polarizations.len()],
             device: self.allotment.device,
             device_memory: self.allotment.device_memory,
-            host_memory: Some(self.beside_images() - self.chunk_reserve()),
+            host_memory: Some(self.beside_images() - self.chunk_reserve().max(chunk_bytes)),
             ..Settings::default()
         };
         if let Some(screens) = screens {
@@ -198,23 +172,22 @@ impl<'a> Gridder<'a> {
             .transpose()?)
     }
 
-    fn workload(&self, band: &Band) -> Workload {
-        let shapes = band.spans(self.observation).map(|(selected, span)| {
-            let channels = span.channels.len();
-            [
-                selected.survey.windows[&span.window]
-                    .rows
-                    .min(MAX_CHUNK_SAMPLES / channels as u64 + 1) as usize,
-                channels,
-            ]
-        });
-        let [rows, channels] = shapes.fold([0, 0], |most, shape| {
-            [most[0].max(shape[0]), most[1].max(shape[1])]
-        });
+    /// One for all the bands, so that the gridder allocates once.
+    fn workload(&self, bands: &[Band]) -> Workload {
+        let (mut rows, mut channels, mut reach) = (0, 0, [0f64; 3]);
+        for band in bands {
+            for (selected, span) in band.spans(self.observation) {
+                let in_chunk = MAX_CHUNK_SAMPLES / span.channels.len() as u64 + 1;
+                rows = rows.max(selected.survey.windows[&span.window].rows.min(in_chunk));
+                channels = channels.max(span.channels.len());
+            }
+            let its = band.reach(self.observation);
+            reach = std::array::from_fn(|axis| reach[axis].max(its[axis]));
+        }
         Workload {
-            rows: Some(rows),
+            rows: Some(rows as usize),
             channels: Some(channels),
-            reach: Some(band.reach(self.observation)),
+            reach: Some(reach),
             single_call: false,
         }
     }
@@ -239,7 +212,7 @@ impl<'a> Gridder<'a> {
     pub fn locate<T>(&self, batch: &Batch, outcome: wtile::Result<T>) -> Result<T> {
         let renumbered = outcome.map_err(|mut error| {
             if let wtile::Error::OutOfReach { row, .. } = &mut error {
-                *row = batch.rows[*row] as usize;
+                *row = batch.rows.numbers[*row] as usize;
             }
             error
         });
@@ -272,12 +245,73 @@ impl<'a> Gridder<'a> {
                 "{}\nin all    {total} of {budget} host memory: {gridder} gridder, {chunks} chunks, {held} images and the rest",
                 planned.dry_run
             );
-            summary.plan = Some(
-                summary
-                    .plan
-                    .take()
-                    .map_or(plan.clone(), |earlier| format!("{earlier}\n\n{plan}")),
-            );
+            match &mut summary.plan {
+                Some(earlier) => earlier.extend(["\n\n", &plan]),
+                None => summary.plan = Some(plan),
+            }
         }
+    }
+}
+
+/// Makes one plan after another, and keeps each for as long as it serves.
+pub struct Planner<'a> {
+    gridder: &'a Gridder<'a>,
+    screens: Option<&'a Screens>,
+    workload: Workload,
+    current: Option<Planned>,
+}
+
+impl Planner<'_> {
+    /// A plan for chunks of `polarizations`, or of correlations if the screens need those. Chunks
+    /// of `chunk_bytes` are held beside it.
+    pub fn plan(
+        &mut self,
+        band: &Band,
+        polarizations: &[Polarization],
+        chunk_bytes: u64,
+    ) -> Result<&mut Planned> {
+        let settings = (self.gridder).settings(band, polarizations, self.screens, chunk_bytes);
+        self.plan_with(settings)
+    }
+
+    /// A plan for one plane and no A-terms.
+    pub fn plain_plan(&mut self, band: &Band, chunk_bytes: u64) -> Result<&mut Planned> {
+        let settings = (self.gridder).settings(band, &[Polarization::I], None, chunk_bytes);
+        self.plan_with(settings)
+    }
+
+    fn plan_with(&mut self, settings: Settings) -> Result<&mut Planned> {
+        let slots =
+            |settings: &Settings| settings.aterms.as_ref().map(|its| its.frequencies.clone());
+        let serves = |earlier: &Planned| {
+            earlier.settings.polarizations == settings.polarizations
+                && slots(&earlier.settings) == slots(&settings)
+        };
+        // The old plan goes first, so that both are never held.
+        let planned = match self.current.take().filter(serves) {
+            Some(planned) => planned,
+            None => self.make(settings)?,
+        };
+        Ok(self.current.insert(planned))
+    }
+
+    fn make(&self, settings: Settings) -> Result<Planned> {
+        let (gridder, mut workload) = (self.gridder, self.workload);
+        let explain = |error| gridder.explain(error);
+        let plan = Plan::new(geometry(&gridder.grid), &settings).map_err(explain)?;
+        let dry_run = plan.dry_run(&workload).or_else(|_| {
+            // The reach counts flagged rows, whose uvw may be nonsense. The gridder itself refuses
+            // any row in use that lies too far.
+            workload.reach = None;
+            plan.dry_run(&workload)
+        });
+        let dry_run = dry_run.map_err(explain)?;
+        Ok(Planned {
+            plan,
+            workload,
+            spare: gridder.beside_images().saturating_sub(dry_run.memory.host),
+            dry_run,
+            settings,
+        })
     }
 }

@@ -5,10 +5,10 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rayon::prelude::*;
 use wtile_io::measurement_set::{Block, MeasurementSet, RowReader};
 use wtile_io::utc_text;
 
-use crate::selection::scan;
 use crate::stream::block_rows;
 
 #[derive(Debug, clap::Args)]
@@ -55,8 +55,8 @@ fn describe(set: &MeasurementSet, text: &mut String) -> Result<()> {
     let mut all = Tally::default();
     let (mut fields, mut windows) = (vec![all; set.fields.len()], vec![all; set.windows.len()]);
     let (mut first, mut last) = (f64::INFINITY, f64::NEG_INFINITY);
-    let (reader, mut flags) = (RowReader::open(set)?, Default::default());
-    scan(&reader, 0..set.rows, |rows| {
+    let reader = RowReader::open(set)?;
+    reader.scan(0..set.rows, |rows| {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for row in rows {
             (first, last) = (first.min(row.time), last.max(row.time));
@@ -68,24 +68,23 @@ fn describe(set: &MeasurementSet, text: &mut String) -> Result<()> {
         for ((field, index), rows) in groups {
             let window = &set.windows[index];
             let channels = 0..window.frequencies.len();
-            for rows in rows.chunks(block_rows(channels.len())) {
-                reader.read_flags(
-                    &Block {
-                        window,
-                        rows,
-                        channels: channels.clone(),
-                    },
-                    &mut flags,
-                )?;
-                let flagged = flags.fold(0, |count, &flag| count + u64::from(flag));
-                for tally in [&mut all, &mut fields[field], &mut windows[index]] {
-                    tally.rows += rows.len() as u64;
-                    tally.values += flags.len() as u64;
-                    tally.flagged += flagged;
-                }
+            let flagged_in = |rows| {
+                let flags = reader.read_flags(&Block {
+                    window,
+                    rows,
+                    channels: channels.clone(),
+                })?;
+                Ok(flags.fold(0, |count, &flag| count + u64::from(flag)))
+            };
+            let blocks = rows.par_chunks(block_rows(channels.len()));
+            let flagged = blocks.map(flagged_in).sum::<Result<u64>>()?;
+            for tally in [&mut all, &mut fields[field], &mut windows[index]] {
+                tally.rows += rows.len() as u64;
+                tally.values += (rows.len() * channels.len() * window.correlations.len()) as u64;
+                tally.flagged += flagged;
             }
         }
-        Ok(())
+        anyhow::Ok(())
     })?;
 
     writeln!(text, "{}: {}", set.path.display(), all.text())?;
@@ -98,7 +97,7 @@ fn describe(set: &MeasurementSet, text: &mut String) -> Result<()> {
     if let (Some(first), Some(last)) = (utc_text(first), utc_text(last)) {
         writeln!(text, "  time       {first} to {last}")?;
     }
-    let weights = if set.has_weight_spectrum {
+    let weights = if set.has_column("WEIGHT_SPECTRUM") {
         "WEIGHT_SPECTRUM"
     } else {
         "WEIGHT"

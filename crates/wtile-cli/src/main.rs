@@ -17,6 +17,7 @@ mod simulate;
 mod stream;
 mod summary;
 mod survey;
+mod system;
 mod teams;
 mod units;
 
@@ -71,7 +72,11 @@ fn run() -> Result<()> {
     }
 }
 
+#[global_allocator]
+static ALLOCATOR: system::HugePages = system::HugePages;
+
 fn main() -> ExitCode {
+    system::allow_many_files();
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -14,8 +14,6 @@ use wtile_io::{Direction, Frame};
 use crate::ranks::Ranks;
 use crate::survey::Survey;
 
-/// Rows described at a time: a megabyte.
-pub const SCAN_ROWS: u64 = 1 << 14;
 /// Stretches of rows for each rank, so that shares are even to about one in this many.
 const STRETCHES_PER_RANK: usize = 128;
 /// Sets may differ much in size, so each has at least this many.
@@ -89,18 +87,6 @@ pub struct Observation {
     pub frame: Frame,
 }
 
-/// Calls `visit` on the rows of a range, a block at a time.
-pub fn scan(
-    reader: &RowReader,
-    rows: Range<u64>,
-    mut visit: impl FnMut(Vec<Row>) -> Result<()>,
-) -> Result<()> {
-    for first in rows.clone().step_by(SCAN_ROWS as usize) {
-        visit(reader.rows(first..rows.end.min(first + SCAN_ROWS))?)?;
-    }
-    Ok(())
-}
-
 impl SelectionArgs {
     /// Opens and scans the sets, and checks that they can make one image.
     pub fn open(&self, world: &Ranks) -> Result<Observation> {
@@ -171,6 +157,10 @@ impl SelectionArgs {
         let own = own.into_iter().collect::<Result<Vec<_>>>()?;
         let mut all = Vec::from_iter(world.gather(&own)?.into_iter().flatten());
         all.sort_by_key(|&(index, _)| index);
+        // These alone know how much was read.
+        for (index, selected) in own {
+            all[index].1 = selected;
+        }
         let with_path = |(index, mut selected): (usize, SelectedSet)| {
             selected.set.path.clone_from(&self.sets[index]);
             selected
@@ -218,10 +208,10 @@ impl SelectionArgs {
             survey: Survey::default(),
         };
         let mut survey = Survey::default();
-        scan(&reader, 0..set.rows, |rows| {
+        reader.scan(0..set.rows, |rows| {
             rows.iter()
                 .for_each(|row| survey.add(row, selected.selects(row), stretches));
-            Ok(())
+            anyhow::Ok(())
         })?;
         for &index in survey.windows.keys() {
             let window = &set.windows[index];
@@ -248,9 +238,10 @@ fn interval_times(
 ) -> Result<RangeInclusive<f64>> {
     // Times are positive, so their bits sort as they do.
     let mut bits = BTreeSet::new();
-    scan(reader, 0..set.rows, |rows| {
-        bits.extend(rows.iter().map(|row| row.time.to_bits()));
-        Ok(())
+    reader.scan(0..set.rows, |rows| {
+        let runs = rows.chunk_by(|a, b| a.time == b.time);
+        bits.extend(runs.map(|run| run[0].time.to_bits()));
+        anyhow::Ok(())
     })?;
     let times: Vec<_> = bits.into_iter().map(f64::from_bits).collect();
     match times.get(steps.clone()) {
@@ -309,6 +300,12 @@ impl Observation {
             }
         }
         Ok(())
+    }
+
+    /// What this rank has read from the sets' files.
+    pub fn bytes_read(&self) -> u64 {
+        let sets = self.sets.iter();
+        sets.map(|selected| selected.set.meter.bytes()).sum()
     }
 
     /// The earliest and latest selected time, in MJD seconds.

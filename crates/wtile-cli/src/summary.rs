@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use crate::ranks::Ranks;
+use crate::units::show_bytes;
 
 /// Why a sample was left out.
 #[derive(
@@ -50,6 +51,15 @@ impl Counts {
     pub fn skip(&mut self, reason: Skip, samples: u64) {
         if samples > 0 {
             *self.skipped.entry(reason).or_default() += samples;
+        }
+    }
+
+    /// The counts of rows that each have so many samples.
+    pub fn times(&self, samples: u64) -> Self {
+        let scaled = |(&reason, &rows): (&Skip, &u64)| (reason, rows * samples);
+        Self {
+            selected: self.selected * samples,
+            skipped: self.skipped.iter().map(scaled).collect(),
         }
     }
 
@@ -115,6 +125,8 @@ pub struct Summary {
     pub samples: Counts,
     /// The most times that any sample was read.
     pub reads: u32,
+    /// What was read from the sets' files, their descriptions included.
+    pub bytes_read: u64,
     pub seconds: Seconds,
     pub notes: Vec<String>,
     #[serde(serialize_with = "lossy_paths")]
@@ -139,7 +151,16 @@ fn lossy_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok,
 }
 
 impl Summary {
-    /// Becomes the account of the whole run. This rank's `share` is a number of samples.
+    /// Its counts become those of the whole run.
+    pub fn join_samples(&mut self, world: &Ranks) -> Result<()> {
+        let Counts { selected, skipped } = std::mem::take(&mut self.samples);
+        for (selected, skipped) in world.gather(&(selected, skipped))? {
+            self.samples += &Counts { selected, skipped };
+        }
+        Ok(())
+    }
+
+    /// The rest becomes the account of the whole run. This rank's `share` is a number of samples.
     pub fn join(&mut self, world: &Ranks, share: u64) -> Result<()> {
         self.ranks = world.gather(&RankSummary {
             backend: self.backend_text(),
@@ -156,11 +177,8 @@ impl Summary {
             writing: longest(|seconds| seconds.writing),
             total: longest(|seconds| seconds.total),
         };
-        let Counts { selected, skipped } = std::mem::take(&mut self.samples);
-        for (selected, skipped) in world.gather(&(selected, skipped))? {
-            self.samples += &Counts { selected, skipped };
-        }
         self.reads = world.gather(&self.reads)?.into_iter().fold(0, u32::max);
+        self.bytes_read = world.gather(&self.bytes_read)?.into_iter().sum();
         self.written = world.gather(&self.written)?.concat();
         let mut seen = BTreeSet::new();
         self.notes = world.gather(&self.notes)?.concat();
@@ -220,6 +238,7 @@ impl Summary {
                     .iter()
                     .map(|reason| format!("skipped   {reason}")),
             );
+            lines.push(format!("read      {}", show_bytes(self.bytes_read)));
             lines.push(format!(
                 "time      {total:.2} s: reading {reading:.2}, weighting {weighting:.2}, gridding {gridding:.2}, writing {writing:.2}"
             ));

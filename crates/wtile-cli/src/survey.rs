@@ -37,6 +37,12 @@ pub struct Stretch {
     pub rows_by_window: BTreeMap<usize, u64>,
 }
 
+impl Stretch {
+    pub fn rows_of(&self, window: usize) -> u64 {
+        self.rows_by_window.get(&window).copied().unwrap_or(0)
+    }
+}
+
 impl Survey {
     /// Adds the next row. There will be between `stretches` and twice as many stretches.
     pub fn add(&mut self, row: &Row, selected: bool, stretches: usize) {

@@ -1,43 +1,82 @@
-//! Reads every row's coordinates, DATA, weights and flags once, and prints the seconds it took.
-//! No imager can be faster than this, so it is the yardstick of the command's benchmark.
+//! Times the reader alone: every row's coordinates, DATA, weights and flags, on all threads.
+//! Beside it stands a plain parallel read of the main table's files, which no reader can beat.
 
 use std::collections::BTreeMap;
+use std::error::Error;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use rayon::prelude::*;
 use wtile_io::measurement_set::{Block, MeasurementSet, RowReader, Samples};
 
-/// Blocks of this many samples stay in cache, and so read fastest.
-const BLOCK_SAMPLES: usize = 1 << 14;
-const SCAN_ROWS: u64 = 1 << 14;
+type Outcome = Result<u64, Box<dyn Error + Send + Sync>>;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let path = std::env::args_os()
-        .nth(1)
-        .ok_or("usage: read_columns SET.ms")?;
-    let start = Instant::now();
-    let set = MeasurementSet::open(path.as_ref())?;
-    let (reader, mut samples) = (RowReader::open(&set)?, Samples::default());
-    for first in (0..set.rows).step_by(SCAN_ROWS as usize) {
+/// Blocks of this many samples, and pieces of this many bytes, stay in a core's cache.
+const BLOCK_SAMPLES: usize = 1 << 13;
+const PIECE_BYTES: u64 = 1 << 19;
+/// The blocks that a thread takes at a time.
+const TASK_BLOCKS: usize = 256;
+
+fn read_columns(path: &Path) -> Outcome {
+    let set = MeasurementSet::open(path)?;
+    let reader = RowReader::open(&set)?;
+    let widest = (set.windows.iter()).fold(1, |most, window| window.frequencies.len().max(most));
+    let block_rows = BLOCK_SAMPLES.div_ceil(widest);
+    let task_rows = (TASK_BLOCKS * block_rows).min(1 << 14);
+    let firsts = Vec::from_iter((0..set.rows).step_by(task_rows));
+    let read = |samples: &mut Samples, first: u64| {
         let mut by_window = BTreeMap::<_, Vec<_>>::new();
-        for row in reader.rows(first..set.rows.min(first + SCAN_ROWS))? {
+        for row in reader.rows(first..set.rows.min(first + task_rows as u64))? {
             by_window.entry(row.window).or_default().push(row.number);
         }
         for (index, rows) in by_window {
             let window = &set.windows[index];
-            let channels = window.frequencies.len();
-            for rows in rows.chunks(BLOCK_SAMPLES.div_ceil(channels.max(1))) {
-                reader.read_samples(
-                    "DATA",
-                    &Block {
-                        window,
-                        rows,
-                        channels: 0..channels,
-                    },
-                    &mut samples,
-                )?;
+            for rows in rows.chunks(block_rows) {
+                let channels = 0..window.frequencies.len();
+                let block = Block {
+                    window,
+                    rows,
+                    channels,
+                };
+                reader.read_samples("DATA", &block, samples)?;
             }
         }
+        Ok::<_, wtile_io::Error>(())
+    };
+    (firsts.into_par_iter()).try_for_each_init(Samples::default, read)?;
+    Ok(set.meter.bytes())
+}
+
+fn read_files(path: &Path) -> Outcome {
+    let mut total = 0;
+    for entry in std::fs::read_dir(path)? {
+        let path = entry?.path();
+        if path.is_file() {
+            let (file, length) = (File::open(&path)?, path.metadata()?.len());
+            let buffer = || vec![0u8; PIECE_BYTES as usize + 64];
+            let pieces = (0..length.div_ceil(PIECE_BYTES)).into_par_iter();
+            pieces.try_for_each_init(buffer, |buffer, piece| {
+                let (start, offset) = (buffer.as_ptr().align_offset(64), piece * PIECE_BYTES);
+                let count = PIECE_BYTES.min(length - offset) as usize;
+                file.read_exact_at(&mut buffer[start..][..count], offset)
+            })?;
+            total += length;
+        }
     }
-    println!("{:.2}", start.elapsed().as_secs_f64());
+    Ok(total)
+}
+
+fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
+    let path = std::env::args_os().nth(1);
+    let path = PathBuf::from(path.ok_or("usage: read_columns SET.ms")?);
+    let ways: [(_, fn(&Path) -> Outcome); 2] = [("files", read_files), ("columns", read_columns)];
+    for (name, read) in ways {
+        let start = Instant::now();
+        let gigabytes = read(&path)? as f64 / 1e9;
+        let seconds = start.elapsed().as_secs_f64();
+        println!("{name}: {gigabytes:.2} GB in {seconds:.3} s");
+    }
     Ok(())
 }

@@ -22,26 +22,9 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
-    /// casacore threw an exception.
-    #[error("{path}: cannot {action}: {message}")]
-    Casacore {
-        /// The table at fault.
-        path: PathBuf,
-        /// What was being done.
-        action: String,
-        /// casacore's message, on one line.
-        message: String,
-    },
-    /// The set is compressed with Dysco, which this build's casacore lacks.
-    #[error(
-        "{path} is compressed with Dysco, which this build cannot read. Install casacore 3.5 or \
-         later (apt install casacore-dev) and run: cargo install --path crates/wtile-cli \
-         --no-default-features --features casacore-system,cuda"
-    )]
-    Dysco {
-        /// The compressed set.
-        path: PathBuf,
-    },
+    /// A table is damaged, in use, or lacks what was asked for.
+    #[error(transparent)]
+    Table(#[from] wtile_tables::Error),
 }
 
 impl Error {

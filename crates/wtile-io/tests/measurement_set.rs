@@ -5,11 +5,12 @@ use std::path::Path;
 use ndarray::s;
 use num_complex::Complex32;
 use wtile_io::Direction;
-use wtile_io::casacore::{Cells, Column, Kind, Shape, Table};
 use wtile_io::layout::Antenna;
 use wtile_io::measurement_set::{
-    Block, MeasurementSet, ModelColumn, NewRows, NewSet, Row, RowReader, Samples, SetWriter, Window,
+    Block, MeasurementSet, ModelColumns, NewRows, NewSet, Row, RowReader, Samples, SetWriter,
+    Window,
 };
+use wtile_tables::{Column, Kind, NewTable, Table, Value};
 
 const ROWS: u64 = 12;
 
@@ -49,9 +50,9 @@ fn create(path: &Path, channels: [usize; 2]) -> MeasurementSet {
         windows: &windows,
         times: 0.0..12.0,
         step: 1.0,
-        rows: ROWS,
+        runs: &Vec::from_iter((0..ROWS).map(|number| (1, row(number).window))),
     };
-    let mut writer = SetWriter::create(path, &set).unwrap();
+    let writer = SetWriter::create(path, &set).unwrap();
     for row in (0..ROWS).map(row) {
         let samples = || 0..channels[row.window] * 2;
         let new = NewRows {
@@ -66,6 +67,37 @@ fn create(path: &Path, channels: [usize; 2]) -> MeasurementSet {
     let set = MeasurementSet::open(path).unwrap();
     assert_eq!(set.windows, windows);
     set
+}
+
+/// The set's main columns but WEIGHT_SPECTRUM, all in one `StandardStMan`.
+fn main_table(set: &MeasurementSet) -> NewTable {
+    let (old, mut new) = (Table::open(&set.path).unwrap(), NewTable::new(ROWS));
+    new.keywords = old.keywords().clone();
+    for column in (old.columns().iter()).filter(|column| column.name != "WEIGHT_SPECTRUM") {
+        let name = &column.name;
+        new.add_column(match column.axes.unwrap() {
+            0 => Column::fixed(name, column.kind, &[]),
+            axes => Column::varying(name, column.kind, axes),
+        });
+        for row in 0..ROWS {
+            if let Some(cell) = old.cell(name, row).unwrap() {
+                new.put(name, row, cell);
+            }
+        }
+    }
+    new
+}
+
+fn replace_main_table(set: &MeasurementSet, table: NewTable) {
+    let other = set.path.with_extension("other");
+    table.create(&other).unwrap();
+    for file in std::fs::read_dir(other).unwrap().flatten() {
+        std::fs::rename(file.path(), set.path.join(file.file_name())).unwrap();
+    }
+}
+
+fn open_model<'a>(set: &'a MeasurementSet, name: &'a str) -> wtile_io::Result<ModelColumns<'a>> {
+    ModelColumns::open(vec![set], name, |_, _| false)
 }
 
 fn samples(reader: &RowReader, block: &Block) -> Samples {
@@ -94,15 +126,15 @@ fn a_new_set_reads_back_in_any_part() {
                 channels,
             };
             let samples = samples(&reader, &block);
-            assert_eq!(samples.data.shape(), block.shape());
-            for (at @ (row, channel, correlation), &value) in samples.data.indexed_iter() {
+            assert_eq!(samples.data().shape(), block.shape());
+            for (at @ (row, channel, correlation), &value) in samples.data().indexed_iter() {
                 let (number, i) = (
                     block.rows[row],
                     (block.channels.start + channel) * 2 + correlation,
                 );
                 assert_eq!(value, Complex32::new(number as f32, i as f32));
                 assert_eq!(
-                    (samples.weights[at], samples.flags[at]),
+                    (samples.weights()[at], samples.flags()[at]),
                     (i as f32 + 1.0, i as u64 == number)
                 );
             }
@@ -121,18 +153,11 @@ fn a_new_set_reads_back_in_any_part() {
 fn weight_stands_in_for_undefined_spectra_and_flag_row_is_honoured() {
     let folder = tempfile::tempdir().unwrap();
     let set = create(&folder.path().join("a.ms"), [3, 3]);
-    let mut table = Table::open_writable(&set.path).unwrap();
-    table.remove_column("WEIGHT_SPECTRUM").unwrap();
-    table
-        .add_column(Column::new("WEIGHT_SPECTRUM", Kind::Float).shaped(Shape::Varying(&[3, 2])))
-        .unwrap();
-    table
-        .write(Cells::whole("WEIGHT_SPECTRUM", &[8], &[3, 2]), &[7.0f32; 6])
-        .unwrap();
-    table
-        .write(Cells::whole("FLAG_ROW", &[10], &[]), &[true])
-        .unwrap();
-    table.close().unwrap();
+    let mut table = main_table(&set);
+    table.add_column(Column::varying("WEIGHT_SPECTRUM", Kind::F32, 2));
+    table.put("WEIGHT_SPECTRUM", 8, Value::array(&[3, 2], &[7f32; 6]));
+    table.put("FLAG_ROW", 10, true);
+    replace_main_table(&set, table);
 
     let reader = RowReader::open(&set).unwrap();
     let block = Block {
@@ -142,11 +167,11 @@ fn weight_stands_in_for_undefined_spectra_and_flag_row_is_honoured() {
     };
     let samples = samples(&reader, &block);
     assert_eq!(
-        samples.weights.slice(s![.., 2, 1]).to_vec(),
+        samples.weights().slice(s![.., 2, 1]).to_vec(),
         [2.0, 7.0, 2.0]
     );
     assert_eq!(
-        samples.flags.slice(s![.., 2, 1]).to_vec(),
+        samples.flags().slice(s![.., 2, 1]).to_vec(),
         [false, false, true]
     );
 }
@@ -156,13 +181,13 @@ fn a_new_model_column_holds_zeros_where_nothing_was_written() {
     for channels in [[4, 4], [3, 4]] {
         let folder = tempfile::tempdir().unwrap();
         let set = create(&folder.path().join("a.ms"), channels);
-        let mut column = ModelColumn::open(&set, "MODEL_DATA").unwrap();
+        let column = open_model(&set, "MODEL_DATA").unwrap();
         let part = Block {
             window: &set.windows[1],
             rows: &[3],
             channels: 1..2,
         };
-        column.write(&part, &[Complex32::I; 2]).unwrap();
+        column.write(0, &part, &[Complex32::I; 2]).unwrap();
         column.finish().unwrap();
 
         let table = Table::open(&set.path).unwrap();
@@ -172,9 +197,7 @@ fn a_new_model_column_holds_zeros_where_nothing_was_written() {
                 expected[2..4].fill(Complex32::I);
             }
             assert_eq!(
-                table
-                    .read_cell::<Complex32, 2>("MODEL_DATA", number)
-                    .unwrap(),
+                table.read_cell::<Complex32>("MODEL_DATA", number).unwrap(),
                 expected
             );
         }
@@ -185,29 +208,24 @@ fn a_new_model_column_holds_zeros_where_nothing_was_written() {
 fn w1_an_abandoned_write_claims_no_space_in_a_shared_file() {
     let folder = tempfile::tempdir().unwrap();
     let set = create(&folder.path().join("a.ms"), [4, 4]);
-    let mut table = Table::open_writable(&set.path).unwrap();
-    table
-        .add_column(Column::new("MODEL_DATA", Kind::Complex).shaped(Shape::Varying(&[4, 2])))
-        .unwrap();
-    let kept = [Complex32::ONE; 8];
-    table
-        .write(Cells::whole("MODEL_DATA", &[5], &[4, 2]), &kept)
-        .unwrap();
-    table.close().unwrap();
+    let (mut table, kept) = (main_table(&set), [Complex32::ONE; 8]);
+    table.add_column(Column::varying("MODEL_DATA", Kind::Complex32, 2));
+    table.put("MODEL_DATA", 5, Value::array(&[4, 2], &kept));
+    replace_main_table(&set, table);
 
     let shared = || std::fs::read(set.path.join("table.f0i")).unwrap();
     let before = shared();
-    let mut column = ModelColumn::open(&set, "MODEL_DATA").unwrap();
+    let column = open_model(&set, "MODEL_DATA").unwrap();
     let block = Block {
         window: &set.windows[1],
         rows: &[3],
         channels: 0..4,
     };
-    column.write(&block, &[Complex32::I; 8]).unwrap();
+    column.write(0, &block, &[Complex32::I; 8]).unwrap();
     assert_eq!(shared(), before);
     column.finish().unwrap();
     let table = Table::open(&set.path).unwrap();
-    let cell = |row| table.read_cell::<Complex32, 2>("MODEL_DATA", row).unwrap();
+    let cell = |row| table.read_cell::<Complex32>("MODEL_DATA", row).unwrap();
     assert_eq!([cell(3), cell(5)], [[Complex32::I; 8], kept]);
 }
 
@@ -215,7 +233,7 @@ fn w1_an_abandoned_write_claims_no_space_in_a_shared_file() {
 fn nothing_that_exists_is_overwritten() {
     let folder = tempfile::tempdir().unwrap();
     let set = create(&folder.path().join("a.ms"), [1, 1]);
-    let refusal = ModelColumn::open(&set, "FLAG").err().unwrap();
+    let refusal = open_model(&set, "FLAG").err().unwrap();
     assert!(refusal.to_string().contains("does not hold visibilities"));
     let again = NewSet {
         telescope: "",
@@ -224,7 +242,7 @@ fn nothing_that_exists_is_overwritten() {
         windows: &set.windows,
         times: 0.0..1.0,
         step: 1.0,
-        rows: 0,
+        runs: &[],
     };
     assert!(
         SetWriter::create(&set.path, &again)
@@ -250,7 +268,7 @@ fn threads_may_read_one_set_at_once() {
                         channels: 0..4,
                     };
                     let reader = RowReader::open(set).unwrap();
-                    assert_eq!(samples(&reader, &block).data[[0, 0, 0]].re, number as f32);
+                    assert_eq!(samples(&reader, &block).data()[[0, 0, 0]].re, number as f32);
                 }
             });
         }

@@ -149,12 +149,12 @@ impl Args {
     pub fn data_column(&self, observation: &Observation) -> Result<&str> {
         let default = ["CORRECTED_DATA"]
             .into_iter()
-            .find(|column| observation.sets[0].set.has_data_column(column));
+            .find(|column| observation.sets[0].set.has_column(column));
         let column = self.data_column.as_deref().or(default).unwrap_or("DATA");
         for set in observation.sets.iter().map(|selected| &selected.set) {
             ensure!(
                 set.has_data_column(column),
-                "{} has no column {column}; --data-column may be one of: {}",
+                "{} has no column {column} of visibilities; --data-column may be one of: {}",
                 set.path.display(),
                 set.data_columns.join(", ")
             );

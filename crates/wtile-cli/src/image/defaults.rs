@@ -1,13 +1,12 @@
 //! The pixel size and image size for a user who gives none.
 
 use anyhow::{Result, ensure};
-use ndarray::Array3;
 use wtile::LIGHT_SPEED;
 use wtile_io::measurement_set::{Block, Row, RowReader};
 
 use crate::bands::{Band, Part};
 use crate::ranks::Ranks;
-use crate::selection::{Observation, scan};
+use crate::selection::Observation;
 use crate::stream::block_rows;
 use crate::units::ARCSECOND;
 
@@ -34,9 +33,8 @@ pub fn longest_baseline(observation: &Observation, whole: &Band, world: &Ranks) 
 fn lengthen(longest: &mut f64, observation: &Observation, part: &Part) -> Result<()> {
     let selected = &observation.sets[part.set];
     let reader = RowReader::open(&selected.set)?;
-    let mut flags = Array3::default([0; 3]);
     let per_hz = |row: &Row| row.uvw[0].hypot(row.uvw[1]) / LIGHT_SPEED;
-    scan(&reader, part.rows.clone(), |rows| {
+    reader.scan(part.rows.clone(), |rows| {
         for span in &part.spans {
             let frequencies = span.frequencies(selected);
             let highest = frequencies.iter().copied().fold(0.0, f64::max);
@@ -54,7 +52,7 @@ fn lengthen(longest: &mut f64, observation: &Observation, part: &Part) -> Result
                     rows: &Vec::from_iter(rows.iter().map(|row| row.number)),
                     channels: span.channels.clone(),
                 };
-                reader.read_flags(&block, &mut flags)?;
+                let flags = reader.read_flags(&block)?;
                 for (row, flags) in rows.iter().zip(flags.outer_iter()) {
                     let channels = frequencies.iter().zip(flags.outer_iter());
                     let in_use = channels.filter(|(_, flags)| flags.iter().any(|flagged| !flagged));

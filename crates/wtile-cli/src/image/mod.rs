@@ -22,6 +22,7 @@ use crate::ranks::Ranks;
 use crate::selection::Observation;
 use crate::stream::{Format, Request, mixing};
 use crate::summary::{Summary, timed};
+use crate::system::joined;
 use crate::teams::Team;
 use crate::units::{ARCSECOND, show_angle};
 pub use args::{Args, join_robustness};
@@ -44,7 +45,7 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     observation.check_windows(|window| mixing(window, polarizations))?;
     let column = args.data_column(observation)?;
     summary.column = column.to_owned();
-    let whole = Band::new(observation, |_| true);
+    let whole = Band::whole(observation);
     let bands = divide(observation, &whole, args.channels_out.get())?;
     let grid = choose_grid(
         args,
@@ -58,6 +59,10 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     let screens = screens.as_ref();
 
     let held = image_bytes(args, &weighting, geometry(&grid))?;
+    // A band's files are written while the next is gridded, if its images take little memory.
+    let waiting = plane_bytes(Images::planes_of_band(args), geometry(&grid));
+    let overlaps = bands.len() > 1 && held + waiting < allotment.host_memory / 4;
+    let held = held + if overlaps { waiting } else { 0 };
     let gridder = Gridder::new(&args.gridder, observation, grid, allotment, held)?;
     let correlations = screens
         .and_then(|screens| screens.correlations.as_ref())
@@ -90,16 +95,23 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     };
 
     let mut products = Products::new(args, observation, grid);
-    job.image_bands(&whole, &bands, &mut summary, |index, images, summary| {
-        products.add(index, &bands[index], images, summary)
-    })?;
+    let mut add = |index: usize, images| products.add(index, &bands[index], images);
+    if overlaps {
+        beside(add, |deliver| {
+            job.image_bands(&bands, &mut summary, deliver)
+        })?;
+    } else {
+        job.image_bands(&bands, &mut summary, &mut add)?;
+    }
     let has_weight = world.gather(&products.has_weight())?.contains(&true);
     let leaders = world.split(team.ranks.leads().into());
     if has_weight {
         products.finish(&leaders, &whole, &mut summary)?;
     }
+    summary.bytes_read = observation.bytes_read();
     summary.seconds.total = start.elapsed().as_secs_f64();
     summary.join(world, summary.samples.selected)?;
+    summary.join_samples(world)?;
     ensure!(
         has_weight || args.gridder.dry_run,
         "no sample can be imaged: {}. {}",
@@ -107,6 +119,25 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
         observation.sets[0].fields_with_rows()
     );
     Ok(summary)
+}
+
+/// Runs `produce`, while another thread gives `consume` what it delivers.
+fn beside(
+    mut consume: impl FnMut(usize, Images) -> Result<()> + Send,
+    produce: impl FnOnce(&mut dyn FnMut(usize, Images) -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    std::thread::scope(|scope| {
+        let (sender, receiver) = crossbeam_channel::bounded(0);
+        let consumer = scope.spawn(move || {
+            (receiver.iter()).try_for_each(|(index, images)| consume(index, images))
+        });
+        let produced = produce(&mut move |index, images| {
+            (sender.send((index, images)).ok()).context("the images cannot be written")
+        });
+        // The consumer's error comes first, since it is why a delivery fails.
+        joined(consumer)?;
+        produced
+    })
 }
 
 /// Refuses at once what no data could make right.
@@ -130,9 +161,12 @@ fn check_before_reading(args: &Args, weighting: &Weighting, allotment: Allotment
 /// The memory of the images and the weight grid.
 fn image_bytes(args: &Args, weighting: &Weighting, geometry: ImageGeometry) -> Result<u64> {
     let size = [geometry.width, geometry.height];
-    let planes = Images::planes_held(args);
-    Ok((planes * size[0] * size[1] * size_of::<f32>()) as u64
-        + weighting.memory(size, geometry.pixel_size)?)
+    let planes = plane_bytes(Images::planes_held(args), geometry);
+    Ok(planes + weighting.memory(size, geometry.pixel_size)?)
+}
+
+fn plane_bytes(planes: usize, geometry: ImageGeometry) -> u64 {
+    (planes * geometry.width * geometry.height * size_of::<f32>()) as u64
 }
 
 fn choose_grid(

@@ -5,16 +5,16 @@ use std::f64::consts::TAU;
 use anyhow::Result;
 use ndarray::{Array3, ArrayViewMut3, Axis, Zip, s};
 use wtile::weighting::{Density, ImagingWeights, Weighting};
-use wtile::{Complex32, LIGHT_SPEED, Polarization, Visibilities};
+use wtile::{Complex32, LIGHT_SPEED, Visibilities};
 use wtile_io::fits::SkyGrid;
 
 use super::Args;
 use super::products::{Images, Weighted};
 use crate::aterms::Screens;
 use crate::bands::Band;
-use crate::gridder::{Gridder, Planned};
+use crate::gridder::{Gridder, Planned, Planner};
 use crate::ranks::Ranks;
-use crate::stream::{Batch, BatchMut, Chunk, Request, Source};
+use crate::stream::{Batch, BatchMut, Chunk, Group, Request, Source};
 use crate::summary::{Skip, Summary, timed};
 use crate::teams::Team;
 
@@ -35,102 +35,158 @@ impl Job<'_> {
     /// Images each band of the team. Its leader hands the band's index and images to `deliver`.
     pub fn image_bands(
         &self,
-        whole: &Band,
         bands: &[Band],
         summary: &mut Summary,
-        mut deliver: impl FnMut(usize, Images, &mut Summary) -> Result<()>,
+        mut deliver: impl FnMut(usize, Images) -> Result<()>,
     ) -> Result<()> {
-        let shares_weights = self.args.weighting.mf_weighting && bands.len() > 1;
-        let several_passes =
-            self.args.make_psf || (self.weighting.needs_density() && !shares_weights);
-        let (mut last_plan, mut weights, mut shared_reads) = (None, None, 0);
         let (observation, team) = (self.request.observation, &self.team.ranks);
-        for index in self.team.items.clone() {
-            let band = &bands[index];
-            let share = band.share(observation, team);
-            let plan = || {
-                self.gridder.plan(
-                    last_plan.take(),
-                    band,
-                    self.request.polarizations,
-                    self.screens,
-                )
-            };
-            let mut planned = timed(&mut summary.seconds.gridding, plan)?;
-            let mut source = Source::new(self.request, &share, planned.spare, several_passes);
-            self.gridder.describe(&planned, source.memory(), summary);
-            if self.args.gridder.dry_run {
-                last_plan = Some(planned);
-                continue;
-            }
+        let shares_weights = self.args.weighting.mf_weighting && bands.len() > 1;
+        let own = &bands[self.team.items.clone()];
+        let shares = Vec::from_iter(own.iter().map(|band| band.share(observation, team)));
+        let mut run = Run {
+            job: self,
+            planner: self.gridder.planner(own, self.screens),
+            summary,
+        };
 
-            let cells = match weights.take().filter(|_| shares_weights) {
-                Some(shared) => shared,
-                None if shares_weights => {
-                    let share = whole.share(observation, self.world);
-                    let mut all = Source::new(self.request, &share, planned.spare, false);
-                    let shared = self.weigh(self.world, &mut all, summary)?;
-                    shared_reads = all.reads;
-                    summary.seconds.reading += all.seconds;
-                    shared
+        let (mut shared, mut kept) = (None, None);
+        if shares_weights && !self.gridder.is_dry_run() {
+            let (mut density, mut first) = (self.density()?, 0);
+            while first < own.len() && self.weighting.needs_density() {
+                let mut source = run.source(&own[first], &shares[first..], true)?;
+                for index in 0..source.group.len() {
+                    run.add_weights(&mut density, (&mut source, index))?;
                 }
-                None => self.weigh(team, &mut source, summary)?,
+                first += source.group.len();
+                match source.group.len() == own.len() {
+                    true => kept = Some(source),
+                    false => run.account(&source, 0),
+                }
+            }
+            shared = Some(run.finish_weights(density, self.world));
+        }
+
+        let (mut first, earlier_reads) = (0, run.summary.reads);
+        while first < own.len() {
+            let mut source = match kept.take() {
+                Some(source) => source,
+                None => run.source(&own[first], &shares[first..], false)?,
             };
-            let mut images = self.dirty(&mut planned, &mut source, &cells, summary)?;
-            if self.args.make_psf {
-                let plan = || {
-                    self.gridder
-                        .plan(Some(planned), band, &[Polarization::I], None)
+            for index in 0..source.group.len() {
+                let place = (&mut source, index);
+                let Some(mut images) = run.image(&own[first + index], place, shared.as_ref())?
+                else {
+                    continue;
                 };
-                planned = timed(&mut summary.seconds.gridding, plan)?;
-                images.psf = Some(self.psf(&mut planned, &mut source, &cells, summary)?);
+                images.join(team)?;
+                if team.leads() {
+                    deliver(self.team.items.start + first + index, images)?;
+                }
             }
-            summary.reads = summary.reads.max(shared_reads + source.reads);
-            summary.seconds.reading += source.seconds;
-            (last_plan, weights) = (Some(planned), Some(cells));
-            drop(source);
-            images.join(team)?;
-            if team.leads() {
-                images.level_psf();
-                deliver(index, images, summary)?;
-            }
+            first += source.group.len();
+            run.account(&source, earlier_reads);
         }
         Ok(())
     }
 
-    /// The weight grid, from the weights of the first polarisation in the sources of `ranks`.
-    fn weigh(
-        &self,
-        ranks: &Ranks,
-        source: &mut Source,
-        summary: &mut Summary,
-    ) -> Result<ImagingWeights> {
-        let seconds = &mut summary.seconds.weighting;
-        let mut density = Density::new(
-            self.weighting,
-            [self.grid.width, self.grid.height],
-            self.grid.pixel,
-        )?;
-        if self.weighting.needs_density() {
-            let mut add = |BatchMut { batch, planes, .. }: BatchMut| {
-                density.add(
-                    batch.uvw(),
-                    batch.frequencies(),
-                    planes.weights.index_axis(Axis(2), 0),
-                )
-            };
-            source.pass("weighting", |chunk| {
-                Ok(timed(seconds, || chunk.batches().try_for_each(&mut add))?)
-            })?;
-        }
-        ranks.sum(density.sums_mut());
-        Ok(timed(seconds, || density.finish()))
+    fn density(&self) -> Result<Density> {
+        let size = [self.grid.width, self.grid.height];
+        Ok(Density::new(self.weighting, size, self.grid.pixel)?)
+    }
+}
+
+/// A band, as a source and its index in that source's group.
+type Place<'s, 'a> = (&'s mut Source<'a>, usize);
+
+/// What changes as a job runs.
+struct Run<'r, 'a> {
+    job: &'r Job<'a>,
+    planner: Planner<'r>,
+    summary: &'r mut Summary,
+}
+
+impl<'a> Run<'_, 'a> {
+    /// The source of this rank's share of `band`, and of as many of the next shares as fit.
+    fn source(&mut self, band: &Band, shares: &[Band], takes_any: bool) -> Result<Source<'a>> {
+        let Job { request, args, .. } = *self.job;
+        let budget = timed(&mut self.summary.seconds.gridding, || {
+            self.planner.plan(band, request.polarizations, 0)
+        })?
+        .spare;
+        let group = Group::starting(shares, request.format, budget, takes_any);
+        let several_passes = args.make_psf || self.job.weighting.needs_density();
+        Ok(Source::new(request, group, budget, several_passes))
     }
 
+    /// Counts a source's reads, after so many earlier ones of the same samples.
+    fn account(&mut self, source: &Source, earlier_reads: u32) {
+        self.summary.reads = self.summary.reads.max(earlier_reads + source.reads);
+        self.summary.seconds.reading += source.seconds;
+    }
+
+    /// The images of this rank's share of a band. A dry run has none.
+    fn image(
+        &mut self,
+        band: &Band,
+        (source, index): Place,
+        shared: Option<&ImagingWeights>,
+    ) -> Result<Option<Images>> {
+        let (job, held) = (self.job, source.memory());
+        let own;
+        let cells = match shared {
+            _ if job.gridder.is_dry_run() => None,
+            Some(shared) => Some(shared),
+            None => {
+                let mut density = job.density()?;
+                self.add_weights(&mut density, (source, index))?;
+                own = self.finish_weights(density, &job.team.ranks);
+                Some(&own)
+            }
+        };
+        let planned = timed(&mut self.summary.seconds.gridding, || {
+            self.planner.plan(band, job.request.polarizations, held)
+        })?;
+        job.gridder.describe(planned, held, self.summary);
+        let Some(cells) = cells else {
+            return Ok(None);
+        };
+        let mut images = job.dirty(planned, (source, index), cells, self.summary)?;
+        if job.args.make_psf {
+            let planned = timed(&mut self.summary.seconds.gridding, || {
+                self.planner.plain_plan(band, held)
+            })?;
+            images.psf = Some(job.psf(planned, (source, index), cells, self.summary)?);
+        }
+        Ok(Some(images))
+    }
+
+    /// Adds the weights of the first polarisation to the weight grid, if the scheme has one.
+    fn add_weights(&mut self, density: &mut Density, (source, index): Place) -> Result<()> {
+        if !self.job.weighting.needs_density() {
+            return Ok(());
+        }
+        let mut add = |BatchMut { batch, planes, .. }: BatchMut| {
+            let weights = planes.weights().index_axis_move(Axis(2), 0);
+            density.add(batch.uvw(), batch.frequencies(), weights)
+        };
+        let seconds = &mut self.summary.seconds.weighting;
+        source.pass("weighting", index, |chunk| {
+            Ok(timed(seconds, || chunk.batches().try_for_each(&mut add))?)
+        })
+    }
+
+    /// The weight grid of the samples of all `ranks`.
+    fn finish_weights(&mut self, mut density: Density, ranks: &Ranks) -> ImagingWeights {
+        ranks.sum(density.sums_mut());
+        timed(&mut self.summary.seconds.weighting, || density.finish())
+    }
+}
+
+impl Job<'_> {
     fn dirty(
         &self,
         planned: &mut Planned,
-        source: &mut Source,
+        (source, index): Place,
         cells: &ImagingWeights,
         summary: &mut Summary,
     ) -> Result<Images> {
@@ -142,13 +198,12 @@ impl Job<'_> {
         let mut imager = timed(&mut seconds.gridding, || {
             planned.plan.imager(&planned.workload)
         })?;
-        source.pass("gridding", |chunk| {
+        source.pass("gridding", index, |chunk| {
             timed(&mut seconds.weighting, || apply(cells, chunk))?;
             *samples += &chunk.counts;
             for lanes in chunk.batches() {
                 let (batch, lanes) = (lanes.batch, lanes.gridded());
-                let visibilities =
-                    Visibilities::new(lanes.values.view()).with_weights(lanes.weights.view());
+                let visibilities = Visibilities::new(lanes.values()).with_weights(lanes.weights());
                 let added = timed(&mut seconds.gridding, || {
                     imager.add(&batch.coordinates(), &visibilities)?;
                     beam.as_mut()
@@ -171,7 +226,7 @@ impl Job<'_> {
     fn psf(
         &self,
         planned: &mut Planned,
-        source: &mut Source,
+        (source, index): Place,
         cells: &ImagingWeights,
         summary: &mut Summary,
     ) -> Result<Weighted> {
@@ -180,22 +235,22 @@ impl Job<'_> {
         let mut imager = timed(&mut seconds.gridding, || {
             planned.plan.imager(&planned.workload)
         })?;
-        source.pass("PSF", |chunk| {
+        source.pass("PSF", index, |chunk| {
             timed(&mut seconds.weighting, || apply(cells, chunk))?;
             for BatchMut {
                 batch, mut planes, ..
             } in chunk.batches()
             {
-                let (mut values, weights) = (
-                    planes.values.slice_mut(s![.., .., ..1]),
-                    planes.weights.slice(s![.., .., ..1]),
-                );
                 let added = timed(&mut seconds.gridding, || {
-                    unit_source(batch, self.grid.shift, values.view_mut());
-                    imager.add(
-                        &batch.coordinates(),
-                        &Visibilities::new(values.view()).with_weights(weights),
-                    )
+                    let first = s![.., .., ..1];
+                    unit_source(
+                        batch,
+                        self.grid.shift,
+                        planes.values_mut().slice_move(first),
+                    );
+                    let visibilities = Visibilities::new(planes.values().slice_move(first))
+                        .with_weights(planes.weights().slice_move(first));
+                    imager.add(&batch.coordinates(), &visibilities)
                 });
                 self.gridder.locate(batch, added)?;
             }
@@ -214,13 +269,13 @@ fn apply(cells: &ImagingWeights, chunk: &mut Chunk) -> Result<()> {
     let mut dropped = wtile::weighting::Dropped::default();
     for BatchMut {
         batch,
-        planes,
-        correlations,
+        mut planes,
+        mut correlations,
     } in chunk.batches()
     {
-        dropped = dropped + cells.apply(batch.uvw(), batch.frequencies(), planes.weights)?;
+        dropped = dropped + cells.apply(batch.uvw(), batch.frequencies(), planes.weights_mut())?;
         if correlations.width() > 0 {
-            cells.apply(batch.uvw(), batch.frequencies(), correlations.weights)?;
+            cells.apply(batch.uvw(), batch.frequencies(), correlations.weights_mut())?;
         }
     }
     chunk.counts.skip(Skip::OutsideUvGrid, dropped.outside);

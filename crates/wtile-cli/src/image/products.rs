@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ndarray::{Array3, Axis, Zip};
+use ndarray::{Array3, ArrayView2, Axis, Zip};
 use wtile::Report;
 use wtile::aterm::{AverageBeam, Blanking};
 use wtile_io::fits::{Beam, ImageHeader, SkyGrid, write_image};
@@ -17,6 +17,7 @@ use crate::polarization::fits_code;
 use crate::ranks::Ranks;
 use crate::selection::Observation;
 use crate::summary::{Summary, timed};
+use crate::system::joined;
 
 const FLUX_UNIT: &str = "JY/BEAM";
 
@@ -89,9 +90,13 @@ pub struct Images {
 }
 
 impl Images {
+    pub fn planes_of_band(args: &Args) -> usize {
+        args.pol.0.len() + usize::from(args.make_psf)
+    }
+
     /// The planes that a run holds at one time.
     pub fn planes_held(args: &Args) -> usize {
-        let one_band = args.pol.0.len() + usize::from(args.make_psf);
+        let one_band = Self::planes_of_band(args);
         let for_beams = if args.gridder.aterm_config.is_some() {
             args.pol.0.len()
         } else {
@@ -125,7 +130,7 @@ impl Images {
     }
 
     /// Makes the PSF's middle pixel 1, which it is only to the gridder's accuracy.
-    pub fn level_psf(&mut self) {
+    fn level_psf(&mut self) {
         if let Some(Weighted { pixels, .. }) = &mut self.psf {
             let (_, height, width) = pixels.dim();
             let peak = pixels[[0, height / 2, width / 2]];
@@ -160,6 +165,8 @@ pub struct Products<'a> {
     mean: Option<Images>,
     /// Bands with no weight. They are written last, so that a run with no data writes nothing.
     empty: Vec<(String, Range<f64>, Option<AverageBeam>)>,
+    /// What has been written, in how long, and remarks on it.
+    account: Summary,
 }
 
 impl<'a> Products<'a> {
@@ -170,6 +177,7 @@ impl<'a> Products<'a> {
             grid,
             mean: None,
             empty: Vec::new(),
+            account: Summary::default(),
         }
     }
 
@@ -182,19 +190,14 @@ impl<'a> Products<'a> {
     }
 
     /// Writes one band's files, unless it is the only band.
-    pub fn add(
-        &mut self,
-        index: usize,
-        band: &Band,
-        images: Images,
-        summary: &mut Summary,
-    ) -> Result<()> {
+    pub fn add(&mut self, index: usize, band: &Band, mut images: Images) -> Result<()> {
+        images.level_psf();
         let label = format!("-{index:04}");
         if !images.has_weight() {
             self.empty
                 .push((label, band.edges.clone(), images.beam.clone()));
         } else if self.has_channels() {
-            self.write(&label, &band.edges, &images, false, summary)?;
+            self.write(&label, &band.edges, &images, false)?;
         }
         match &mut self.mean {
             Some(mean) => mean.merge(images),
@@ -215,43 +218,43 @@ impl<'a> Products<'a> {
                 &whole.edges,
                 &mean,
                 self.args.preview,
-                summary,
             )?;
         }
-        for (label, edges, beam) in &self.empty {
+        for (label, edges, beam) in std::mem::take(&mut self.empty) {
             let zeros = |planes| Weighted::zeros(planes, &self.grid);
             let images = Images {
                 dirty: zeros(self.args.pol.0.len()),
                 psf: self.args.make_psf.then(|| zeros(1)),
-                beam: beam.clone(),
+                beam,
             };
-            self.write(label, edges, &images, false, summary)?;
+            self.write(&label, &edges, &images, false)?;
         }
+        summary.seconds.writing += self.account.seconds.writing;
+        summary.written.extend(self.account.written);
+        summary.notes.extend(self.account.notes);
         Ok(())
     }
 
     fn write(
-        &self,
+        &mut self,
         label: &str,
         edges: &Range<f64>,
         images: &Images,
         preview: bool,
-        summary: &mut Summary,
     ) -> Result<()> {
+        let mut header = self.header(edges);
         let Summary {
             seconds,
             written,
             notes,
             ..
-        } = summary;
+        } = &mut self.account;
         let name = format!("{}{label}", self.args.name);
         timed(&mut seconds.writing, || {
-            let mut header = self.header(edges);
+            let mut psf_file = None;
             if let Some(psf) = &images.psf {
-                let (path, pixels) = (
-                    PathBuf::from(format!("{name}-psf.fits")),
-                    psf.pixels.index_axis(Axis(0), 0),
-                );
+                let path = PathBuf::from(format!("{name}-psf.fits"));
+                let pixels = psf.pixels.index_axis(Axis(0), 0);
                 match fit_beam(pixels, self.grid.pixel) {
                     Some(beam) => header.beam = beam,
                     None => notes.push(format!(
@@ -259,15 +262,8 @@ impl<'a> Products<'a> {
                         path.display()
                     )),
                 }
-                write_image(
-                    &path,
-                    &ImageHeader {
-                        weight: psf.weights[0],
-                        ..header.clone()
-                    },
-                    pixels,
-                )?;
-                written.push(path);
+                header.weight = psf.weights[0];
+                psf_file = Some((path, header.clone(), pixels));
             }
 
             let Weighted {
@@ -280,12 +276,14 @@ impl<'a> Products<'a> {
                 _ => PathBuf::from(format!("{name}-{}-{ending}", polarizations[plane])),
             };
             let mut write = |ending: &str, unit: &'static str, planes: &Array3<f32>| {
+                let mut files = Vec::from_iter(psf_file.take());
                 for (plane, pixels) in planes.outer_iter().enumerate() {
                     (header.stokes, header.weight, header.unit) =
                         (fits_code(polarizations[plane]), weights[plane], unit);
-                    write_image(&path(plane, ending), &header, pixels)?;
-                    written.push(path(plane, ending));
+                    files.push((path(plane, ending), header.clone(), pixels));
                 }
+                write_together(&files)?;
+                written.extend(files.into_iter().map(|file| file.0));
                 anyhow::Ok(())
             };
             write("dirty.fits", FLUX_UNIT, dirty)?;
@@ -336,4 +334,16 @@ impl<'a> Products<'a> {
             object: self.observation.object.clone(),
         }
     }
+}
+
+/// Each file has a thread, since a file system takes several files faster than one.
+fn write_together(files: &[(PathBuf, ImageHeader, ArrayView2<f32>)]) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(files.iter().map(|(path, header, pixels)| {
+            scope.spawn(move || write_image(path, header, pixels.view()))
+        }));
+        threads
+            .into_iter()
+            .try_for_each(|thread| Ok(joined(thread)?))
+    })
 }

@@ -4,10 +4,9 @@
 use anyhow::Result;
 use ndarray::{Array3, ArrayViewMut3};
 use wtile::Complex32;
-use wtile_io::measurement_set::RowReader;
 
 use crate::ranks::Ranks;
-use crate::stream::{Batch, Chunk};
+use crate::stream::{Batch, Chunk, LazyReader};
 
 /// Fills the values of a batch, as [row, channel, lane].
 pub type Predict<'a> = dyn FnMut(&Batch, ArrayViewMut3<Complex32>) -> Result<()> + 'a;
@@ -16,22 +15,25 @@ pub type Predict<'a> = dyn FnMut(&Batch, ArrayViewMut3<Complex32>) -> Result<()>
 pub fn lead(
     team: &Ranks,
     chunk: &mut Chunk,
-    reader: &RowReader,
+    reader: &LazyReader,
     predict: &mut Predict,
 ) -> Result<()> {
-    let count = chunk.divide(team.count());
-    for first in (0..count).step_by(team.count()) {
-        for (helper, lanes) in (1..team.count()).zip(chunk.batches().skip(first + 1)) {
-            team.send(helper, &Some(lanes.batch))?;
+    for lanes in chunk.batches() {
+        let (batch, mut rest) = (lanes.batch, lanes.gridded());
+        let cut = |rank: usize| batch.rows.len() * rank / team.count();
+        let piece = |rank| {
+            let rows = cut(rank)..cut(rank + 1);
+            (batch.piece(rows.clone()), rest.split_off(rows.len()))
+        };
+        let pieces = Vec::from_iter((0..team.count()).map(piece));
+        for (helper, (batch, _)) in pieces.iter().enumerate().skip(1) {
+            team.send(helper, &Some(batch))?;
         }
-        predict_here(chunk, first, reader, predict)?;
-        for helper in 1..team.count() {
-            if team.receive(helper)? {
-                let mut values = chunk.batch(first + helper).gridded().values;
-                let values = values.as_slice_mut().expect("lanes are in standard layout");
-                team.receive_bytes(helper, bytemuck::cast_slice_mut(values));
+        for (rank, (batch, mut lanes)) in pieces.into_iter().enumerate() {
+            if rank > 0 && team.receive(rank)? {
+                team.receive_bytes(rank, bytemuck::cast_slice_mut(lanes.values));
             } else {
-                predict_here(chunk, first + helper, reader, predict)?;
+                predict_here(batch, lanes.values_mut(), reader, predict)?;
             }
         }
     }
@@ -63,18 +65,17 @@ pub fn help(team: &Ranks, lanes: usize, predict: &mut Predict) -> Result<()> {
 
 /// Flagged rows are predicted too, unless their uvw is such nonsense that the gridder refuses it.
 fn predict_here(
-    chunk: &mut Chunk,
-    index: usize,
-    reader: &RowReader,
+    mut batch: Batch,
+    mut values: ArrayViewMut3<Complex32>,
+    reader: &LazyReader,
     predict: &mut Predict,
 ) -> Result<()> {
     loop {
-        let lanes = chunk.batch(index);
-        let outcome = predict(lanes.batch, lanes.gridded().values);
+        let outcome = predict(&batch, values.view_mut());
         let Some((axis, limit)) = outcome.as_ref().err().and_then(out_of_reach) else {
             return outcome;
         };
-        if !chunk.batches[index].blank_flagged_beyond(reader, axis, limit)? {
+        if !batch.blank_flagged_beyond(&reader()?, axis, limit)? {
             return outcome;
         }
     }

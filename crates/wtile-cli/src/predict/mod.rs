@@ -6,16 +6,16 @@ mod model;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ndarray::ArrayViewMut3;
 use wtile::Complex32;
 
-use crate::bands::Band;
-use crate::gridder::{Gridder, GridderArgs, geometry};
+use crate::bands::{Band, Part};
+use crate::gridder::{Gridder, GridderArgs, Planner, geometry};
 use crate::polarization::Polarizations;
 use crate::ranks::Ranks;
 use crate::selection::{Observation, SelectionArgs};
-use crate::stream::{Batch, Format, Sink, responses};
+use crate::stream::{Batch, Format, Group, Sink, responses};
 use crate::summary::{Skip, Summary, timed};
 use crate::teams::Team;
 use model::{Model, Wanted};
@@ -92,55 +92,54 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     )?;
 
     let (team, sets) = form_team(world, &observation);
-    let (mut last_plan, mut share) = (None, 0);
-    for channel in 0..model.channel_count() {
-        let mut band = Band::new(&observation, |frequency| {
-            model.channel_at(frequency) == channel
-        });
-        band.parts.retain(|part| sets.contains(&part.set));
-        if band.parts.is_empty() {
-            continue;
-        }
-        let plan = || gridder.plan(last_plan.take(), &band, &model.pols, screens.as_ref());
-        let planned = timed(&mut summary.seconds.gridding, plan)?;
-        let planned = last_plan.insert(planned);
-        let sink = Sink {
-            observation: &observation,
-            column: &args.model_column,
-            polarizations: &model.pols,
-            format,
-            memory: planned.spare,
-        };
-        gridder.describe(planned, sink.memory_for(&band), &mut summary);
-        if args.gridder.dry_run {
-            continue;
-        }
+    let mut bands = Band::several(&observation, model.channel_count(), |frequency| {
+        model.channel_at(frequency)
+    });
+    (bands.iter_mut()).for_each(|band| band.parts.retain(|part| sets.contains(&part.set)));
+    let used = bands.into_iter().zip(0..);
+    let (bands, channels): (Vec<_>, Vec<_>) = used.filter(|its| !its.0.parts.is_empty()).unzip();
+    let open = || {
+        let sets = Vec::from_iter(sets);
+        Sink::open(&observation, sets, &args.model_column, &model.pols, format)
+    };
+    let writes = team.leads() && !args.gridder.dry_run;
+    let sink = timed(&mut summary.seconds.writing, || {
+        writes.then(open).transpose()
+    })?;
+    let mut job = Job {
+        team: &team,
+        planner: gridder.planner(&bands, screens.as_ref()),
+        gridder: &gridder,
+        model: &model,
+        format,
+        sink,
+        share: 0,
+    };
 
-        let pixels = timed(&mut summary.seconds.reading, || model.read(channel))?;
-        let mut predictor = timed(&mut summary.seconds.gridding, || {
-            planned.plan.predictor(&planned.workload, pixels.view())
-        })?;
-        drop(pixels);
-        let mut predict = |batch: &Batch, values: ArrayViewMut3<Complex32>| {
-            gridder.locate(batch, predictor.predict(&batch.coordinates(), values))?;
-            share += batch.samples() as u64;
-            Ok(())
-        };
-        if team.leads() {
-            sink.write(&band, &mut summary, |chunk, reader| {
-                helpers::lead(&team, chunk, reader, &mut predict)
-            })?;
-            helpers::dismiss(&team)?;
-        } else {
-            let lanes = format.planes + format.correlations;
-            timed(&mut summary.seconds.gridding, || {
-                helpers::help(&team, lanes, &mut predict)
-            })?;
+    let (mut first, mut budget) = (0, 0);
+    while let Some(band) = bands.get(first) {
+        let plan = || job.planner.plan(band, &model.pols, 0).map(|its| its.spare);
+        budget = timed(&mut summary.seconds.gridding, plan)?;
+        let group = Group::starting(&bands[first..], format, budget, false);
+        for index in 0..group.len() {
+            let (band, channel) = (&bands[first + index], channels[first + index]);
+            job.predict((&group, index), band, channel, budget, &mut summary)?;
         }
-        let counts = predictor.finish()?.samples[0];
-        summary.samples.skip(Skip::NotFinite, counts.invalid_uvw);
-        summary.samples.skip(Skip::BadAterm, counts.invalid_aterm);
+        first += group.len();
     }
+
+    let (sink, share) = (job.sink, job.share);
+    summary.join_samples(world)?;
+    ensure!(
+        summary.samples.used() > 0 || args.gridder.dry_run,
+        "no sample can be predicted, so {} is left as it was: {}",
+        args.model_column,
+        summary.samples.reasons().join(", ")
+    );
+    if let Some(sink) = sink {
+        timed(&mut summary.seconds.writing, || sink.finish(budget))?;
+    }
+    summary.bytes_read = observation.bytes_read();
     summary.seconds.total = start.elapsed().as_secs_f64();
     summary.join(world, share)?;
     if !args.gridder.dry_run {
@@ -149,10 +148,71 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     Ok(summary)
 }
 
+/// What the bands of a team have in common.
+struct Job<'a> {
+    team: &'a Ranks,
+    gridder: &'a Gridder<'a>,
+    planner: Planner<'a>,
+    model: &'a Model,
+    format: Format,
+    /// Only a leader has one, and not in a dry run.
+    sink: Option<Sink<'a>>,
+    /// The samples that this rank has predicted.
+    share: u64,
+}
+
+impl Job<'_> {
+    /// Predicts one band of a group from a channel of the model. Loads may take `budget`.
+    fn predict(
+        &mut self,
+        place: (&Group, usize),
+        band: &Band,
+        channel: usize,
+        budget: u64,
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let (team, gridder) = (self.team, self.gridder);
+        let held = Sink::memory(self.format, place.0, budget);
+        let planned = timed(&mut summary.seconds.gridding, || {
+            self.planner.plan(band, &self.model.pols, held)
+        })?;
+        gridder.describe(planned, held, summary);
+        if gridder.is_dry_run() {
+            return Ok(());
+        }
+
+        let pixels = timed(&mut summary.seconds.reading, || self.model.read(channel))?;
+        let mut predictor = timed(&mut summary.seconds.gridding, || {
+            planned.plan.predictor(&planned.workload, pixels.view())
+        })?;
+        drop(pixels);
+        let mut predict = |batch: &Batch, values: ArrayViewMut3<Complex32>| {
+            gridder.locate(batch, predictor.predict(&batch.coordinates(), values))?;
+            self.share += batch.samples() as u64;
+            Ok(())
+        };
+        if let Some(sink) = &mut self.sink {
+            sink.fill(place, budget, summary, |chunk, reader| {
+                helpers::lead(team, chunk, reader, &mut predict)
+            })?;
+            helpers::dismiss(team)?;
+        } else {
+            let lanes = self.format.planes + self.format.correlations;
+            timed(&mut summary.seconds.gridding, || {
+                helpers::help(team, lanes, &mut predict)
+            })?;
+        }
+        let counts = predictor.finish()?.samples[0];
+        summary.samples.skip(Skip::NotFinite, counts.invalid_uvw);
+        summary.samples.skip(Skip::BadAterm, counts.invalid_aterm);
+        Ok(())
+    }
+}
+
 /// This rank's team, and its sets. Each team's sets are near in frequency, so that it needs few
 /// of the model's channels.
 fn form_team(world: &Ranks, observation: &Observation) -> (Ranks, BTreeSet<usize>) {
-    let mut parts = Band::new(observation, |_| true).parts;
+    let mut parts = Band::whole(observation).parts;
     // Frequencies are positive, so their bits sort as they do.
     parts.sort_by_key(|part| part.spans[0].frequencies(&observation.sets[part.set])[0].to_bits());
     // Sets that select from one table on disk need one writer.
@@ -169,7 +229,7 @@ fn form_team(world: &Ranks, observation: &Observation) -> (Ranks, BTreeSet<usize
     let items = Vec::from_iter(parts.chunks(together));
     let samples = items
         .iter()
-        .map(|item| item.iter().map(|part| part.samples).sum());
+        .map(|item| item.iter().map(Part::samples).sum());
     let team = Team::form(world, &Vec::from_iter(samples), SLACK);
     let sets = items[team.items]
         .iter()

@@ -1,6 +1,6 @@
 //! Finding a model's files, and matching their planes to frequencies.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -34,6 +34,9 @@ pub struct Model {
     /// What every channel has planes of.
     pub pols: Vec<Polarization>,
     channels: Vec<Channel>,
+    /// The channels' indices in the order of their centres, and the largest of their half widths.
+    ascending: Vec<usize>,
+    widest: f64,
 }
 
 /// Which of the files that carry a name make the model.
@@ -138,7 +141,7 @@ impl Model {
             .map(|path| ImageFile::open(path))
             .collect::<Result<Vec<_>, _>>()?;
         let grid = files[0].grid;
-        let mut channels: Vec<Channel> = Vec::new();
+        let (mut channels, mut by_centre) = (Vec::<Channel>::new(), HashMap::new());
         for (index, file) in files.iter().enumerate() {
             let path = file.path().display();
             ensure!(
@@ -151,17 +154,14 @@ impl Model {
                 .map_or(vec![0.0], |axis| axis.values().collect());
             let half_width = file.frequencies.map_or(0.0, |axis| axis.step.abs() / 2.0);
             for (frequency, centre) in centres.into_iter().enumerate() {
-                let at = channels
-                    .iter()
-                    .position(|channel| channel.centre == centre)
-                    .unwrap_or_else(|| {
-                        channels.push(Channel {
-                            centre,
-                            half_width,
-                            planes: Vec::new(),
-                        });
-                        channels.len() - 1
+                let at = *by_centre.entry(centre.to_bits()).or_insert_with(|| {
+                    channels.push(Channel {
+                        centre,
+                        half_width,
+                        planes: Vec::new(),
                     });
+                    channels.len() - 1
+                });
                 for (stokes, &code) in file.stokes.iter().enumerate() {
                     let pol = polarization::all().find(|pol| fits_code(*pol) == code);
                     let pol = pol.with_context(|| {
@@ -220,10 +220,16 @@ impl Model {
             wanted.channels.is_some() || !channels.windows(2).any(overlap),
             "the bands of the model {name} overlap or are out of order, as when an earlier run had more channels; give --channels-out"
         );
+        let mut ascending = Vec::from_iter(0..channels.len());
+        ascending.sort_by(|&a, &b| channels[a].centre.total_cmp(&channels[b].centre));
         Ok(Self {
             files,
             grid,
             pols,
+            ascending,
+            widest: channels
+                .iter()
+                .fold(0.0, |most, its| its.half_width.max(most)),
             channels,
         })
     }
@@ -257,7 +263,19 @@ impl Model {
             // Neither is negative, so their bits sort as they do.
             [(from_centre - half_width).max(0.0), from_centre].map(f64::to_bits)
         };
-        (0..self.channels.len()).min_by_key(distance).unwrap_or(0)
+        let up_to = |limit: f64| {
+            (self.ascending).partition_point(|&index| self.channels[index].centre < limit)
+        };
+        let next = self.ascending[up_to(frequency).min(self.ascending.len() - 1)];
+        let previous = self.ascending[up_to(frequency).saturating_sub(1)];
+        let gap = |index: usize| (frequency - self.channels[index].centre).abs();
+        // No band whose centre is farther than this can be nearer than those two.
+        let reach = gap(next).min(gap(previous)) + self.widest;
+        let near = &self.ascending[up_to(frequency - reach)..up_to(frequency + reach)];
+        let candidates = near.iter().copied().chain([previous, next]);
+        candidates
+            .min_by_key(|index| (distance(index), *index))
+            .unwrap_or(next)
     }
 
     /// One channel's pixels as [polarisation, y, x]. Blank pixels are zero.

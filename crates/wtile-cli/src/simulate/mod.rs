@@ -147,14 +147,15 @@ pub fn run(args: &Args) -> Result<String> {
         windows: std::slice::from_ref(window),
         times,
         step: args.step_seconds,
-        rows,
+        runs: &[(rows as usize, 0)],
     };
-    let mut writer = SetWriter::create(&args.out, &set)?;
+    let writer = SetWriter::create(&args.out, &set)?;
     let bar = progress::bar("simulating", samples as u64);
-    for step in 0..args.steps {
-        simulation.write_step(step, &corruption, &mut writer)?;
+    (0..args.steps).into_par_iter().try_for_each(|step| {
+        simulation.write_step(step, &corruption, &writer)?;
         bar.inc(samples as u64 / u64::from(args.steps));
-    }
+        anyhow::Ok(())
+    })?;
     let screens = corruption.write_screens(&args.out, *centre)?;
     writer.finish()?;
 
@@ -224,7 +225,7 @@ impl<'a> Simulation<'a> {
             + (f64::from(step) - f64::from(self.args.steps - 1) / 2.0) * self.args.step_seconds
     }
 
-    fn write_step(&self, step: u32, corruption: &Corruption, writer: &mut SetWriter) -> Result<()> {
+    fn write_step(&self, step: u32, corruption: &Corruption, writer: &SetWriter) -> Result<()> {
         let time = self.time(step);
         let sidereal_angle = EPOCH_SIDEREAL_DEGREES.to_radians() + EARTH_RATE * (time - EPOCH);
         let below_centre = Site {
@@ -258,20 +259,19 @@ impl<'a> Simulation<'a> {
             .map(|source| source.brightness(self.args.feeds))
             .collect();
         let weight = self.args.noise.map_or(1.0, |noise| noise.powi(-2) as f32);
-        for rows in rows.chunks(block_rows(channels)) {
+        rows.par_chunks(block_rows(channels)).try_for_each(|rows| {
             let mut data = vec![[Complex32::ZERO; 4]; rows.len() * channels];
-            data.par_chunks_mut(channels)
-                .zip(rows)
-                .for_each(|(cell, row)| self.correlate(row, &signals, &brightness, cell));
+            for (cell, row) in data.chunks_mut(channels).zip(rows) {
+                self.correlate(row, &signals, &brightness, cell);
+            }
             let data = data.as_flattened();
-            writer.write(NewRows {
+            Ok(writer.write(NewRows {
                 rows,
                 data,
                 weights: &vec![weight; data.len()],
                 flags: &vec![false; data.len()],
-            })?;
-        }
-        Ok(())
+            })?)
+        })
     }
 
     /// What one antenna receives of each source, as [channel, source]. The product of p's and the

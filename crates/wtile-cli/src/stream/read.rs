@@ -1,28 +1,29 @@
-//! Reads a band's samples, and reduces them to image planes on the way.
+//! Reads a group's samples, and reduces them to image planes on the way.
 
+use std::cell::RefCell;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use ndarray::Zip;
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use wtile::{Mixing, Polarization, SampleCounts, Visibilities};
-use wtile_io::measurement_set::{Row, Samples, Window};
+use ndarray::{ArrayView3, ArrayViewMut3};
+use wtile::{Complex32, Mixing, Polarization, SampleCounts, Visibilities};
+use wtile_io::measurement_set::{Block, Row, RowReader, Samples, Window};
 
-use super::chunk::{BatchMut, LanesMut};
+use super::chunk::LanesMut;
 use super::cursor::Cursor;
-use super::{Chunk, Format, MAX_CHUNK_SAMPLES};
-use crate::bands::Band;
+use super::load::{Load, Share};
+use super::{Chunk, Format, Group, MAX_CHUNK_SAMPLES, file_threads};
 use crate::polarization::correlations;
 use crate::progress;
 use crate::selection::Observation;
 use crate::summary::Skip;
+use crate::system::joined;
 
-/// More sets at once would make the chunks small, and disks slow.
-const MAX_READERS: usize = 8;
-/// Threads that reduce one reader's blocks, on a machine that has them to spare.
-const REDUCERS_PER_READER: usize = 4;
+/// One load is read while the other is gridded.
+const LOADS: u64 = 2;
+/// A block is reduced in lines of this many samples, however few channels its rows have.
+const LINE_SAMPLES: usize = 256;
 
 /// What to read, whatever the band.
 #[derive(Clone, Copy)]
@@ -42,122 +43,107 @@ pub fn mixing(window: &Window, polarizations: &[Polarization]) -> Result<Mixing>
     )?)
 }
 
-/// A band's chunks, for any number of passes. If they all fit in memory, they are read only once.
+/// A group's chunks, for any number of passes. If they all fit in memory, they are read only once.
 pub struct Source<'a> {
     request: Request<'a>,
-    band: &'a Band,
-    /// The bytes that all chunks may take together.
+    pub group: Group,
+    /// The bytes that all loads may take together.
     budget: u64,
     keeps: bool,
-    kept: Vec<Chunk<'a>>,
+    kept: Vec<Load<'a>>,
     /// How often the sets have been read.
     pub reads: u32,
-    /// How long the busiest reader worked, summed over those reads.
+    /// How long the reader worked, summed over those reads.
     pub seconds: f64,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(request: Request<'a>, band: &'a Band, budget: u64, several_passes: bool) -> Self {
-        let keeps = several_passes && band.bytes(request.format) <= budget;
+    pub fn new(request: Request<'a>, group: Group, budget: u64, several_passes: bool) -> Self {
         Self {
             request,
-            band,
+            keeps: (several_passes || group.len() > 1) && group.bytes <= budget,
+            group,
             budget,
-            keeps,
             kept: Vec::new(),
             reads: 0,
             seconds: 0.0,
         }
     }
 
-    /// The most memory that its chunks take.
+    /// The most memory that its loads take.
     pub fn memory(&self) -> u64 {
-        let all = self.band.bytes(self.request.format);
-        if self.keeps {
-            all
-        } else {
-            all.min(self.chunk_bytes() * (self.readers() + 1) as u64)
+        match self.keeps {
+            true => self.group.bytes,
+            false => self.group.bytes.min(LOADS * self.load_bytes()),
         }
     }
 
-    fn readers(&self) -> usize {
-        self.band
-            .parts
-            .len()
-            .min(rayon::current_num_threads())
-            .min(MAX_READERS)
+    fn load_bytes(&self) -> u64 {
+        let ample = (self.request.format).bytes(MAX_CHUNK_SAMPLES * self.group.len() as u64, 0);
+        ample.min(self.budget / LOADS)
     }
 
-    fn chunk_bytes(&self) -> u64 {
-        let share = self.budget / (self.readers() + 1) as u64;
-        share.min(self.request.format.bytes(MAX_CHUNK_SAMPLES, 0))
-    }
-
-    /// Calls `visit` on every chunk. What it changes in a chunk may or may not last.
+    /// Calls `visit` on every chunk of one band of the group. What it changes in a chunk may or
+    /// may not last.
     pub fn pass(
         &mut self,
         activity: &'static str,
+        band: usize,
         mut visit: impl FnMut(&mut Chunk<'a>) -> Result<()>,
     ) -> Result<()> {
-        let bar = progress::bar(activity, self.band.samples());
-        let mut visit =
-            |chunk: &mut Chunk<'a>| visit(chunk).inspect(|()| bar.inc(chunk.counts.selected));
+        let bar = progress::bar(activity, self.group.samples[band]);
+        let mut visit = |load: &mut Load<'a>| {
+            let chunk = &mut load.chunks[band];
+            visit(chunk).inspect(|()| bar.inc(chunk.counts.selected))
+        };
         if self.keeps && self.reads > 0 {
             return self.kept.iter_mut().try_for_each(visit);
         }
 
-        let (readers, chunk_bytes) = (self.readers(), self.chunk_bytes());
-        let reducers = (REDUCERS_PER_READER * readers)
-            .min(rayon::current_num_threads() - 1)
-            .max(readers);
-        // A pool of their own, or the blocks would queue behind the gridder's long jobs.
-        let reducers = ThreadPoolBuilder::new().num_threads(reducers).build()?;
-        let (request, parts) = (self.request, Mutex::new(self.band.parts.iter()));
-        let next_part = || parts.lock().expect("nothing panics under this lock").next();
-        let read_parts = |empty: Receiver<Chunk<'a>>, full: &Sender<Result<(Chunk<'a>, f64)>>| {
-            let mut busy = 0.0;
-            while let Some(part) = next_part() {
-                let mut cursor =
-                    Cursor::open(request.observation, part, request.format, chunk_bytes)?;
-                while !cursor.is_done() {
-                    // Both channels close when the visitor has failed.
-                    let Ok(mut chunk) = empty.recv() else {
-                        return Ok(());
-                    };
-                    let start = Instant::now();
-                    cursor.advance(&mut chunk, skip_row)?;
-                    fill(&request, &cursor, &reducers, &mut chunk)?;
-                    busy += start.elapsed().as_secs_f64();
-                    let _ = full.send(Ok((chunk, busy)));
-                }
-            }
-            Ok(())
-        };
-
-        let busiest = std::thread::scope(|scope| {
+        let mut kept = Vec::new();
+        self.seconds += std::thread::scope(|scope| {
             let ((give_back, empty), (full, filled)) = (unbounded(), unbounded());
-            for (empty, full) in vec![(empty, full); readers] {
-                scope.spawn(move || {
-                    read_parts(empty, &full).map_err(|error| full.send(Err(error)).is_ok())
-                });
-            }
-            // A send fails only when the readers have finished.
-            (0..=readers).for_each(|_| drop(give_back.send(Chunk::default())));
-            let mut busiest = 0f64;
-            for message in filled {
-                let (mut chunk, busy) = message?;
-                busiest = busiest.max(busy);
-                visit(&mut chunk)?;
+            let reader = scope.spawn(|| file_threads()?.install(|| self.read(empty, full)));
+            // A send fails only when the reader has finished.
+            (0..LOADS).for_each(|_| drop(give_back.send(Load::default())));
+            for mut load in filled {
+                visit(&mut load)?;
                 if self.keeps {
-                    self.kept.push(std::mem::take(&mut chunk));
+                    kept.push(std::mem::take(&mut load));
                 }
-                let _ = give_back.send(chunk);
+                let _ = give_back.send(load);
             }
-            anyhow::Ok(busiest)
+            joined(reader)
         })?;
-        self.reads += 1;
-        self.seconds += busiest;
+        (self.kept, self.reads) = (kept, self.reads + 1);
         Ok(())
+    }
+
+    /// Fills each load that comes. Returns how long it worked.
+    fn read(&self, empty: Receiver<Load<'a>>, full: Sender<Load<'a>>) -> Result<f64> {
+        let (request, limit, mut busy) = (self.request, self.load_bytes(), 0.0);
+        for &set in self.group.tracks.keys() {
+            let reader = (set, RowReader::open(&request.observation.sets[set].set)?);
+            let mut cursor = Cursor::new(
+                request.observation,
+                reader,
+                &self.group,
+                request.format,
+                limit,
+            );
+            while !cursor.is_done() {
+                // Both channels close when the visitor has failed.
+                let Ok(mut load) = empty.recv() else {
+                    return Ok(busy);
+                };
+                let start = Instant::now();
+                cursor.advance(&mut load, skip_row)?;
+                fill(&request, &cursor.reader, &mut load)?;
+                busy += start.elapsed().as_secs_f64();
+                let _ = full.send(load);
+            }
+        }
+        Ok(busy)
     }
 }
 
@@ -174,75 +160,126 @@ fn skip_row(row: &Row) -> Option<Skip> {
     }
 }
 
-/// This thread only reads. Each block is reduced in the pool, while the next is being read.
-fn fill(
-    request: &Request,
-    cursor: &Cursor,
-    reducers: &ThreadPool,
-    chunk: &mut Chunk,
-) -> Result<()> {
+/// A thread's memory for one block.
+#[derive(Default)]
+struct Scratch {
+    samples: Samples,
+    values: Vec<Complex32>,
+    weights: Vec<f32>,
+}
+
+thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+
+fn fill(request: &Request, reader: &RowReader, load: &mut Load) -> Result<()> {
     let total = Mutex::new(SampleCounts::default());
-    let (give_back, spare) = unbounded();
-    for _ in 0..=reducers.current_num_threads().min(REDUCERS_PER_READER) {
-        give_back.send(Ok(Samples::default()))?;
-    }
-    for BatchMut {
-        batch,
-        mut planes,
-        mut correlations,
-    } in chunk.batches()
-    {
-        let mixing = &mixing(&batch.window, request.polarizations)?;
-        let (total, give_back) = (&total, &give_back);
-        reducers.in_place_scope(|scope| {
-            for block in batch.blocks() {
-                let mut samples = spare.recv()??;
-                cursor
-                    .reader
-                    .read_samples(request.column, &block, &mut samples)?;
-                let (its_planes, its_correlations);
-                (its_planes, planes) = planes.split(block.rows.len());
-                (its_correlations, correlations) = correlations.split(block.rows.len());
-                scope.spawn(move |_| {
-                    let counts = reduce(mixing, &samples, its_planes, its_correlations);
-                    let count =
-                        |counts| *total.lock().expect("nothing panics under this lock") += counts;
-                    let _ = give_back.send(counts.map(count).map(|()| samples));
-                });
-            }
-            anyhow::Ok(())
+    let read = |mixing: &Mixing, block: &Block, shares: &mut [Share]| {
+        let counts = SCRATCH.with_borrow_mut(|scratch| {
+            reader.read_samples(request.column, block, &mut scratch.samples)?;
+            scratch.deal(mixing, shares)
         })?;
-    }
-    spare.try_iter().try_for_each(|outcome| outcome.map(drop))?;
-    let total = total.into_inner().expect("nothing panics under this lock");
-    chunk.counts.skip(Skip::Flagged, total.flagged);
-    chunk.counts.skip(Skip::NotFinite, total.invalid_data);
+        *total.lock().expect("nothing panics under this lock") += counts;
+        Ok(())
+    };
+    load.each_block(|window| mixing(window, request.polarizations), read)?;
+    // Only the sum over the bands is reported, so the first one takes all.
+    let (total, counts) = (total.into_inner()?, &mut load.chunks[0].counts);
+    counts.skip(Skip::Flagged, total.flagged);
+    counts.skip(Skip::NotFinite, total.invalid_data);
     Ok(())
 }
 
-/// Returns the counts of the first plane.
+impl Scratch {
+    /// Gives each share its channels of the samples. Returns the counts of the first plane.
+    fn deal(&mut self, mixing: &Mixing, shares: &mut [Share]) -> Result<SampleCounts> {
+        let samples = &self.samples;
+        let (rows, channels, correlations) = samples.data().dim();
+        if shares[0].correlations.width() > 0 {
+            let unless_flagged = |(&weight, &flagged)| if flagged { 0.0 } else { weight };
+            let weights = flat(samples.weights()).iter().zip(flat(samples.flags()));
+            self.weights.clear();
+            self.weights.extend(weights.map(unless_flagged));
+            let lanes = shares.iter_mut().map(|share| &mut share.correlations);
+            spread(
+                flat(samples.data()),
+                &self.weights,
+                channels * correlations,
+                lanes,
+            );
+        }
+        if let [Share { planes, .. }] = shares {
+            return reduce(mixing, samples, planes.values, planes.weights);
+        }
+        let row_values = channels * mixing.planes();
+        self.values.resize(rows * row_values, Complex32::ZERO);
+        self.weights.resize(rows * row_values, 0.0);
+        let counts = reduce(mixing, samples, &mut self.values, &mut self.weights)?;
+        let lanes = shares.iter_mut().map(|share| &mut share.planes);
+        spread(&self.values, &self.weights, row_values, lanes);
+        Ok(counts)
+    }
+}
+
+fn flat<T>(array: ArrayView3<'_, T>) -> &[T] {
+    array.to_slice().expect("samples are in standard layout")
+}
+
+/// Copies rows of `row_values` to lanes that each take the next few channels.
+fn spread<'a, 'b: 'a>(
+    values: &[Complex32],
+    weights: &[f32],
+    row_values: usize,
+    all_lanes: impl Iterator<Item = &'a mut LanesMut<'b>>,
+) {
+    fn copy<T: Copy>(from: &[T], stride: usize, to: &mut [T], width: usize) {
+        let rows = from.chunks(stride);
+        match width {
+            1 => (to.iter_mut().zip(rows)).for_each(|(to, row)| *to = row[0]),
+            _ => (to.chunks_exact_mut(width).zip(rows))
+                .for_each(|(to, row)| to.copy_from_slice(&row[..width])),
+        }
+    }
+    let mut first = 0;
+    for lanes in all_lanes {
+        let width = lanes.channels() * lanes.width();
+        copy(&values[first..], row_values, lanes.values, width);
+        copy(&weights[first..], row_values, lanes.weights, width);
+        first += width;
+    }
+}
+
+/// From correlations to planes. Returns the counts of the first plane.
 fn reduce(
     mixing: &Mixing,
     samples: &Samples,
-    planes: LanesMut,
-    mut correlations: LanesMut,
+    values: &mut [Complex32],
+    weights: &mut [f32],
 ) -> Result<SampleCounts> {
-    let weights = samples
-        .weights
-        .broadcast(samples.data.dim())
-        .context("the weights do not fit the data")?;
-    if correlations.width() > 0 {
-        correlations.values.assign(&samples.data);
-        let unless_flagged = |out: &mut f32, &weight: &f32, &flagged: &bool| {
-            *out = if flagged { 0.0 } else { weight }
-        };
-        Zip::from(correlations.weights)
-            .and(weights)
-            .and(&samples.flags)
-            .for_each(unless_flagged);
+    let (planes, mut counts) = (mixing.planes(), SampleCounts::default());
+    let (lines, rest) = (
+        values.len() / planes / LINE_SAMPLES,
+        values.len() / planes % LINE_SAMPLES,
+    );
+    for (first, lines, length) in [(0, lines, LINE_SAMPLES), (lines * LINE_SAMPLES, 1, rest)] {
+        let (from, shape) = (
+            first * mixing.correlations,
+            (lines, length, mixing.correlations),
+        );
+        let visibilities = Visibilities::new(ArrayView3::from_shape(
+            shape,
+            &flat(samples.data())[from..],
+        )?)
+        .with_weights(ArrayView3::from_shape(
+            shape,
+            &flat(samples.weights())[from..],
+        )?)
+        .with_flags(ArrayView3::from_shape(
+            shape,
+            &flat(samples.flags())[from..],
+        )?);
+        let (to, shape) = (first * planes, (lines, length, planes));
+        let weights = ArrayViewMut3::from_shape(shape, &mut weights[to..])?;
+        let values = ArrayViewMut3::from_shape(shape, &mut values[to..])?;
+        counts += mixing.reduce(&visibilities, weights, Some(values))?[0];
     }
-    let visibilities = Visibilities::new(samples.data.view())
-        .with_weights(weights)
-        .with_flags(samples.flags.view());
-    Ok(mixing.reduce(&visibilities, planes.weights, Some(planes.values))?[0])
+    Ok(counts)
 }

@@ -3,7 +3,6 @@
 use num_complex::Complex32;
 use serde_json::json;
 use wtile_io::Direction;
-use wtile_io::casacore::{Cells, Table};
 use wtile_io::measurement_set::{MeasurementSet, Row};
 
 use crate::image::natural;
@@ -140,20 +139,9 @@ fn f5_unusable_samples_are_dropped_and_counted_by_reason() {
     set.rows[2].uvw[2] = f64::NAN;
     set.rows[3].uvw[0] = 1e5;
     set.write(&folder.path("a.ms"));
-    let mut table = Table::open_writable(&folder.path("a.ms")).unwrap();
-    table
-        .write(
-            Cells::whole("DATA", &[4], &[6, 4]),
-            &[Complex32::from(f32::NAN); 24],
-        )
-        .unwrap();
-    table
-        .write(Cells::whole("WEIGHT_SPECTRUM", &[5], &[6, 4]), &[0f32; 24])
-        .unwrap();
-    table
-        .write(Cells::whole("FLAG_ROW", &[6], &[]), &[true])
-        .unwrap();
-    table.close().unwrap();
+    folder.put("a.ms", ("DATA", 4), &[6, 4], Complex32::from(f32::NAN));
+    folder.put("a.ms", ("WEIGHT_SPECTRUM", 5), &[6, 4], 0f32);
+    folder.put("a.ms", ("FLAG_ROW", 6), &[], true);
 
     let summary = folder.summary(&natural("a.ms"));
     let skipped = json!({

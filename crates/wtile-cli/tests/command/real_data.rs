@@ -9,7 +9,6 @@ use wtile_io::fits::ImageFile;
 
 use crate::support::{Folder, TOLERANCE, image_error, names_in, succeeds};
 
-const DYSCO_SET: &str = "lofar_hba_dysco";
 const TEXT_KEYS: &[&str] = &[
     "BUNIT", "BTYPE", "TELESCOP", "OBSERVER", "OBJECT", "SPECSYS", "CTYPE1", "CTYPE2", "CTYPE3",
     "CTYPE4", "CUNIT1", "CUNIT2", "CUNIT3", "CUNIT4",
@@ -86,7 +85,9 @@ pub fn compare(ours: &ImageFile, theirs: &ImageFile) -> f64 {
     )
 }
 
-fn check_cases(takes_set: impl Fn(&str) -> bool) {
+#[test]
+#[ignore = "needs WTILE_DATA"]
+fn cases_agree_with_wsclean() {
     let table = std::fs::read_to_string(data("cases.tsv")).unwrap();
     let cases: Vec<Vec<_>> = table
         .lines()
@@ -94,7 +95,7 @@ fn check_cases(takes_set: impl Fn(&str) -> bool) {
         .map(|line| line.split('\t').collect())
         .collect();
     let mut errors = Vec::new();
-    for case in cases.iter().filter(|case| takes_set(case[1])) {
+    for case in &cases {
         let [name, set, arguments] = case[..] else {
             panic!("{case:?} is not a case")
         };
@@ -122,27 +123,6 @@ fn check_cases(takes_set: impl Fn(&str) -> bool) {
         }
     }
     assert!(!errors.is_empty() && errors.iter().all(|&error| error <= TOLERANCE));
-}
-
-#[test]
-#[ignore = "needs WTILE_DATA"]
-fn cases_agree_with_wsclean() {
-    check_cases(|set| set != DYSCO_SET);
-}
-
-#[test]
-#[ignore = "needs WTILE_DATA"]
-#[cfg(feature = "casacore-system")]
-fn dysco_cases_agree_with_wsclean() {
-    check_cases(|set| set == DYSCO_SET);
-}
-
-#[test]
-#[ignore = "needs WTILE_DATA"]
-#[cfg(not(feature = "casacore-system"))]
-fn a_dysco_set_is_refused_with_the_line_that_builds_its_reader() {
-    let causes = ["Dysco", "cargo install", "casacore-system"];
-    unpacked(DYSCO_SET).refuses(&format!("image {DYSCO_SET}.ms"), &causes);
 }
 
 #[test]

@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayView2};
 use num_complex::Complex32;
 use serde_json::Value;
 use tempfile::TempDir;
-use wtile_io::casacore::Table;
 use wtile_io::fits::ImageFile;
+use wtile_tables::{Cells, ColumnWriter, Element, Meter, Table, Wanted};
 
 /// The agreement asked of two images or columns that are each good to 1e-4.
 pub const TOLERANCE: f64 = 2e-4;
@@ -99,8 +99,19 @@ impl Folder {
     pub fn column(&self, set: &str, column: &str) -> Vec<Complex32> {
         let table = Table::open(&self.path(set)).unwrap();
         (0..table.rows())
-            .flat_map(|row| table.read_cell::<Complex32, 2>(column, row).unwrap())
+            .flat_map(|row| table.read_cell::<Complex32>(column, row).unwrap())
             .collect()
+    }
+
+    /// Changes one cell of a column that exists.
+    pub fn put<T: Element>(&self, set: &str, (name, row): (&str, u64), shape: &[usize], value: T) {
+        let (kind, like, path) = (T::KIND, name, self.path(set));
+        let wanted = Wanted { name, kind, like };
+        let nothing = |_| Ok::<_, wtile_tables::Error>(Vec::new());
+        let writer = ColumnWriter::open(&[&path], wanted, &Meter::default(), nothing).unwrap();
+        let values = vec![value; shape.iter().product()];
+        (writer.write(0, &Cells::whole(name, &[row], shape), &values)).unwrap();
+        writer.finish().unwrap();
     }
 
     pub fn fits_files(&self) -> Vec<String> {

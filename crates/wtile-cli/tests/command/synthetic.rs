@@ -110,9 +110,9 @@ impl Synthetic {
             windows: &self.windows,
             times: FIRST_TIME..FIRST_TIME + 60.0,
             step: 10.0,
-            rows: self.rows.len() as u64,
+            runs: &Vec::from_iter(self.rows.iter().map(|row| (1, row.window))),
         };
-        let mut writer = SetWriter::create(path, &set).unwrap();
+        let writer = SetWriter::create(path, &set).unwrap();
         for (row, number) in self.rows.iter().zip(0..) {
             let (data, weights): (Vec<_>, Vec<_>) = self
                 .cell(row)

@@ -149,11 +149,11 @@ impl Header {
         self.cards.push((key.to_owned(), Value::String(text)));
     }
 
-    /// Writes the file, which takes its name only once it is whole.
+    /// Writes the file from the runs of its values. It takes its name only once it is whole.
     pub(super) fn write(
         self,
         path: &Path,
-        values: impl ExactSizeIterator<Item = f32>,
+        runs: impl IntoIterator<Item: AsRef<[f32]>>,
     ) -> Result<()> {
         let write = || -> fitsio_pure::Result<()> {
             let cards = self
@@ -167,7 +167,9 @@ impl Header {
                 &self.lengths,
                 &cards,
             )?;
-            writer.write_iter(values)?;
+            for run in runs {
+                writer.write_samples(run.as_ref())?;
+            }
             Ok(writer.finish()?.commit()?)
         };
         write().map_err(|error| Error::content(path, format!("cannot write it: {error}")))

@@ -1,5 +1,6 @@
 //! Sky images, with WSClean's axes and keys.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use ndarray::{Array2, ArrayView2};
@@ -87,11 +88,18 @@ pub fn write_image(path: &Path, image: &ImageHeader, pixels: ArrayView2<f32>) ->
             header.text(key, value);
         }
     }
-    let visible = |((y, x), &value)| match grid.cosines(x, y) {
-        [l, m] if l * l + m * m < 1.0 => value,
-        _ => f32::NAN,
-    };
-    header.write(path, pixels.indexed_iter().map(visible))
+    let is_visible = |x, y| matches!(grid.cosines(x, y), [l, m] if l * l + m * m < 1.0);
+    let rows = pixels
+        .outer_iter()
+        .enumerate()
+        .map(|(y, row)| match row.to_slice() {
+            // The sky is convex, so a row whose ends are visible is visible throughout.
+            Some(row) if is_visible(0, y) && is_visible(grid.width - 1, y) => Cow::Borrowed(row),
+            _ => (row.iter().enumerate())
+                .map(|(x, &value)| if is_visible(x, y) { value } else { f32::NAN })
+                .collect(),
+        });
+    header.write(path, rows)
 }
 
 /// An image or a cube on disk, whose planes are read one at a time.

@@ -158,6 +158,6 @@ impl Screen {
         header.axis("FREQ", "Hz", self.frequencies);
         header.axis("TIME", "s", self.times);
         header.number("EQUINOX", 2000.0);
-        header.write(path, self.values.iter().copied())
+        header.write(path, self.values.as_standard_layout().as_slice())
     }
 }

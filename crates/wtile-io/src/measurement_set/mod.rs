@@ -1,19 +1,23 @@
 //! Measurement Sets: their description, their rows in blocks, model columns, and new sets.
 
 mod create;
+mod description;
 mod model_column;
 mod rows;
+mod samples;
 mod schema;
+mod subtables;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use wtile_tables::{Locking, Meter, Table};
 
 pub use create::{NewRows, NewSet, SetWriter};
-pub use model_column::ModelColumn;
-pub use rows::{Block, Row, RowReader, Samples};
+pub use model_column::ModelColumns;
+pub use rows::{Block, Row, RowReader};
+pub use samples::Samples;
 
-use crate::casacore::Table;
 use crate::{Direction, Error, Frame, Result};
 
 /// A pointing of the telescope.
@@ -65,14 +69,17 @@ pub struct MeasurementSet {
     /// Where it lies. It is not serialised, since it need not be UTF-8.
     #[serde(skip)]
     pub path: PathBuf,
+    /// Counts the bytes that this process has read from its files.
+    #[serde(skip)]
+    pub meter: Meter,
     /// The tables on disk that hold its rows: itself, or those that it selects from or joins.
     pub tables: Vec<String>,
     /// The rows of its main table.
     pub rows: u64,
     /// The columns that hold visibilities, such as DATA.
     pub data_columns: Vec<String>,
-    /// Whether it has a WEIGHT_SPECTRUM column.
-    pub has_weight_spectrum: bool,
+    /// The columns that hold anything else.
+    pub other_columns: Vec<String>,
     /// The fields, by FIELD_ID.
     pub fields: Vec<Field>,
     /// The windows, by DATA_DESC_ID.
@@ -95,84 +102,43 @@ impl MeasurementSet {
                 format!("not a Measurement Set: table.dat: {cause}"),
             ));
         }
-        let table = Table::open(path)?;
-        let columns = table.columns()?;
-        let has = |name: &str| columns.iter().any(|column| column == name);
-        if !has("UVW") {
+        let meter = Meter::default();
+        let table = Table::open_with(path, Locking::Read, &meter)?;
+        if table.column("UVW").is_none() {
             return Err(Error::content(
                 path,
                 "not a Measurement Set: the table has no UVW column",
             ));
         }
-        let observation = table.subtable("OBSERVATION")?;
-        let observation_text = |column| match observation.rows() {
-            0 => Ok(String::new()),
-            _ => observation.read_text(column, 0),
+        let [telescope, observer] = description::observation(&table)?;
+        let names = |is_complex: bool| {
+            let columns = table.columns().iter();
+            let chosen = columns.filter(|column| column.kind.is_complex() == is_complex);
+            chosen.map(|column| column.name.clone()).collect()
         };
+        let holders = table.holders();
         Ok(Self {
             path: path.to_owned(),
-            tables: table.parts().to_vec(),
+            meter,
+            tables: Vec::from_iter(holders.iter().map(|path| path.display().to_string())),
             rows: table.rows(),
-            data_columns: table.complex_columns()?,
-            has_weight_spectrum: has("WEIGHT_SPECTRUM"),
-            fields: read_fields(&table.subtable("FIELD")?)?,
-            windows: read_windows(&table)?,
-            diameters: table.subtable("ANTENNA")?.read_column("DISH_DIAMETER")?,
-            telescope: observation_text("TELESCOPE_NAME")?,
-            observer: observation_text("OBSERVER")?,
+            data_columns: names(true),
+            other_columns: names(false),
+            fields: description::fields(&table)?,
+            windows: description::windows(&table)?,
+            diameters: description::diameters(&table)?,
+            telescope,
+            observer,
         })
+    }
+
+    /// Whether `column` exists.
+    pub fn has_column(&self, column: &str) -> bool {
+        self.has_data_column(column) || self.other_columns.iter().any(|name| name == column)
     }
 
     /// Whether `column` exists and holds visibilities.
     pub fn has_data_column(&self, column: &str) -> bool {
         self.data_columns.iter().any(|name| name == column)
     }
-}
-
-fn read_fields(table: &Table) -> Result<Vec<Field>> {
-    let read_field = |row| {
-        let [ra, dec, ..] = table.read_cell::<f64, 2>("PHASE_DIR", row)?[..] else {
-            return Err(Error::content(
-                table.path(),
-                format!("field {row} has no PHASE_DIR"),
-            ));
-        };
-        Ok(Field {
-            name: table.read_text("NAME", row)?,
-            centre: Direction { ra, dec },
-            frame_name: table
-                .frame("PHASE_DIR", row)?
-                .unwrap_or_else(|| "J2000".into()),
-        })
-    };
-    (0..table.rows()).map(read_field).collect()
-}
-
-fn read_windows(main: &Table) -> Result<Vec<Window>> {
-    let descriptions = main.subtable("DATA_DESCRIPTION")?;
-    let (bands, polarizations) = (
-        main.subtable("SPECTRAL_WINDOW")?,
-        main.subtable("POLARIZATION")?,
-    );
-    let band_rows = descriptions.read_column::<i32>("SPECTRAL_WINDOW_ID")?;
-    let polarization_rows = descriptions.read_column::<i32>("POLARIZATION_ID")?;
-    let read_window = |(band, polarization): (i32, i32)| {
-        let frequencies = bands.read_cell::<f64, 1>("CHAN_FREQ", band as u64)?;
-        let widths = bands.read_cell::<f64, 1>("CHAN_WIDTH", band as u64)?;
-        if widths.len() != frequencies.len() {
-            let problem = format!("CHAN_FREQ and CHAN_WIDTH of window {band} differ in length");
-            return Err(Error::content(bands.path(), problem));
-        }
-        Ok(Window {
-            spectral_window: band as usize,
-            frequencies,
-            widths: widths.into_iter().map(f64::abs).collect(),
-            correlations: polarizations.read_cell::<i32, 1>("CORR_TYPE", polarization as u64)?,
-        })
-    };
-    band_rows
-        .into_iter()
-        .zip(polarization_rows)
-        .map(read_window)
-        .collect()
 }

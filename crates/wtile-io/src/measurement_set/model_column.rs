@@ -1,111 +1,73 @@
 //! Writing a column of predicted visibilities.
 
 use num_complex::Complex32;
+use wtile_tables::{ColumnWriter, Kind, Locking, Wanted};
 
-use super::{Block, MeasurementSet, Window};
-use crate::casacore::{Cells, Column, Kind, Shape, Storage, Table};
+use super::{Block, MeasurementSet, Row, RowReader};
 use crate::{Error, Result};
 
-/// A column of visibilities, open for writing.
+/// One column of visibilities in each of some sets, which any thread may write. It locks the sets.
 ///
-/// A new column has files of its own, and joins the set only in [`ModelColumn::finish`]. A kill
-/// or a full disk before that leaves the set as it was. A column with undefined cells is replaced
-/// by a new one, since defining them claims space in a file that other columns share, and an
-/// interrupted run would not record that claim.
-pub struct ModelColumn {
-    /// `None` once finished.
-    table: Option<Table>,
-    name: String,
-    is_new: bool,
-    /// The column whose name it takes once finished.
-    replaces: Option<String>,
+/// Wherever the writing stops, every other column and every cell that was not to be written is
+/// whole. A column that is new, or that cannot be changed safely where it lies, joins its set only
+/// in [`ModelColumns::finish`].
+pub struct ModelColumns<'a> {
+    sets: Vec<&'a MeasurementSet>,
+    name: &'a str,
+    writer: ColumnWriter,
 }
 
-impl ModelColumn {
-    /// Opens the column `name`. If the set lacks it, it is created, with zeros in every row.
-    pub fn open(set: &MeasurementSet, name: &str) -> Result<Self> {
-        let mut table = Table::open_writable(&set.path)?;
-        let is_new = !table.complex_columns()?.iter().any(|column| column == name);
-        if is_new && table.columns()?.iter().any(|column| column == name) {
-            table.close()?;
-            return Err(Error::content(
-                &set.path,
-                format!("its column {name} does not hold visibilities"),
-            ));
+impl<'a> ModelColumns<'a> {
+    /// Opens the column `name`, and claims its disk space. Cells that it lacks become zeros.
+    ///
+    /// `overwrites` says whether a row of the set with some index will be wholly written.
+    pub fn open(
+        sets: Vec<&'a MeasurementSet>,
+        name: &'a str,
+        overwrites: impl Fn(usize, &Row) -> bool,
+    ) -> Result<Self> {
+        let holds_other =
+            |set: &&&MeasurementSet| set.has_column(name) && !set.has_data_column(name);
+        if let Some(set) = sets.iter().find(holds_other) {
+            let problem = format!("its column {name} does not hold visibilities");
+            return Err(Error::content(&set.path, problem));
         }
-        let rows = Vec::from_iter(0..table.rows());
-        let old_shapes = match is_new {
-            true => Vec::new(),
-            false => table.shapes::<2>(name, &rows)?,
+        let wanted = Wanted {
+            name,
+            kind: Kind::Complex32,
+            like: "FLAG",
         };
-        let replaces = old_shapes.contains(&[0; 2]).then(|| name.to_owned());
-        let draft = format!("{name}_DRAFT");
-        let name = if replaces.is_some() { &draft } else { name };
-        let is_new = is_new || replaces.is_some();
-        if is_new {
-            let largest = set
-                .windows
-                .iter()
-                .map(Window::shape)
-                .max()
-                .unwrap_or([1, 1]);
-            let shape = match set.windows.iter().all(|window| window.shape() == largest) {
-                true => Shape::Fixed(&largest),
-                false => Shape::Varying(&largest),
-            };
-            table.add_column(
-                Column::new(name, Kind::Complex)
-                    .shaped(shape)
-                    .stored(Storage::Tiled),
-            )?;
-        }
-        let mut column = Self {
-            table: Some(table),
-            name: name.to_owned(),
-            is_new,
-            replaces: replaces.clone(),
+        let overwritten = |index: usize| {
+            let (set, mut numbers) = (sets[index], Vec::new());
+            RowReader::open_with(set, Locking::None)?.scan(0..set.rows, |rows| {
+                let written = rows.iter().filter(|row| overwrites(index, row));
+                numbers.extend(written.map(|row| row.number));
+                Ok::<_, Error>(())
+            })?;
+            Ok::<_, Error>(numbers)
         };
-        let table = column.table();
-        table.define_cells(name, "FLAG")?;
-        if let Some(old) = &replaces {
-            for (row, shape) in rows.chunks(1).zip(&old_shapes) {
-                let values = table.read::<Complex32>(Cells::whole(old, row, shape))?;
-                table.write(Cells::whole(name, row, shape), &values)?;
-            }
-        }
-        Ok(column)
+        let paths = Vec::from_iter(sets.iter().map(|set| set.path.as_path()));
+        let meter = sets.first().map(|set| set.meter.clone());
+        Ok(Self {
+            writer: ColumnWriter::open(&paths, wanted, &meter.unwrap_or_default(), overwritten)?,
+            sets,
+            name,
+        })
     }
 
-    fn table(&mut self) -> &mut Table {
-        self.table.as_mut().expect("only `finish` takes the table")
+    /// A reader of the set with that index. Any other would wait for the lock that this holds.
+    pub fn reader(&self, set: usize) -> Result<RowReader<'a>> {
+        RowReader::open_with(self.sets[set], Locking::None)
     }
 
-    /// Writes a block's values, given as [row, channel, correlation].
-    pub fn write(&mut self, block: &Block, values: &[Complex32]) -> Result<()> {
-        let name = self.name.clone();
-        self.table()
-            .write(block.cells(&name, &block.shape()), values)
+    /// Writes a block of the set with that index, given as [row, channel, correlation].
+    pub fn write(&self, set: usize, block: &Block, values: &[Complex32]) -> Result<()> {
+        let shape = block.window.shape();
+        Ok((self.writer).write(set, &block.cells(self.name, &shape), values)?)
     }
 
-    /// Makes the column part of the set.
-    pub fn finish(mut self) -> Result<()> {
-        if let Some(old) = self.replaces.take() {
-            let draft = self.name.clone();
-            self.table().flush()?;
-            self.table().remove_column(&old)?;
-            self.table().rename_column(&draft, &old)?;
-            self.is_new = false;
-        }
-        self.table().flush()?;
-        self.table.take().map_or(Ok(()), Table::close)
-    }
-}
-
-impl Drop for ModelColumn {
-    fn drop(&mut self) {
-        if let (Some(table), true) = (&mut self.table, self.is_new) {
-            // This only gives the disk space back: the set on disk never listed the column.
-            let _ = table.remove_column(&self.name);
-        }
+    /// Makes the column part of each set.
+    pub fn finish(self) -> Result<()> {
+        Ok(self.writer.finish()?)
     }
 }

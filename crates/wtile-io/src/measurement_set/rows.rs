@@ -2,12 +2,17 @@
 
 use std::ops::Range;
 
-use ndarray::{Array3, Axis};
-use num_complex::Complex32;
+use ndarray::Array3;
+use rayon::prelude::*;
+use wtile_tables::{Cells, Locking, Table};
 
-use super::{MeasurementSet, Window};
-use crate::casacore::{Cells, Element, Table};
+use super::{MeasurementSet, Samples, Window};
 use crate::{Error, Result};
+
+/// Rows that a thread describes at a time: half a megabyte.
+const SCAN_ROWS: u64 = 1 << 13;
+/// A scan gives each thread this many such pieces before it looks at them.
+const PIECES_PER_THREAD: u64 = 2;
 
 /// What a row says about its samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -47,42 +52,58 @@ impl Block<'_> {
         ]
     }
 
-    /// The block's cells in one column. `shape` is [`Block::shape`].
-    pub(super) fn cells<'a>(&'a self, column: &'a str, shape: &'a [usize; 3]) -> Cells<'a> {
-        let whole = self.channels.len() == self.window.frequencies.len();
+    /// The block's cells in one column. `shape` is that of the window.
+    pub(super) fn cells<'a>(&'a self, column: &'a str, shape: &'a [usize; 2]) -> Cells<'a> {
         Cells {
             column,
             rows: self.rows,
-            shape: &shape[1..],
-            start: (!whole).then_some(self.channels.start),
+            shape,
+            part: self.channels.clone(),
         }
     }
 }
 
-/// The samples of a block, each as [row, channel, correlation] in standard layout. Reading into
-/// one that was used before reuses its memory.
-#[derive(Clone, Debug, Default)]
-pub struct Samples {
-    /// The visibilities.
-    pub data: Array3<Complex32>,
-    /// WEIGHT_SPECTRUM in the rows that define it, else WEIGHT. Where no row of the block does,
-    /// the channel axis has length one.
-    pub weights: Array3<f32>,
-    /// FLAG, and every sample of a row with FLAG_ROW.
-    pub flags: Array3<bool>,
-}
-
-/// Reads a set's main table.
+/// Reads a set's main table, from any number of threads at once.
 pub struct RowReader<'a> {
     set: &'a MeasurementSet,
     table: Table,
 }
 
 impl<'a> RowReader<'a> {
-    /// Opens the main table for reading.
+    /// Opens the main table, and keeps writers out while it lasts.
     pub fn open(set: &'a MeasurementSet) -> Result<Self> {
-        let table = Table::open(&set.path)?;
+        Self::open_with(set, Locking::Read)
+    }
+
+    pub(super) fn open_with(set: &'a MeasurementSet, locking: Locking) -> Result<Self> {
+        let table = Table::open_with(&set.path, locking, &set.meter)?;
         Ok(Self { set, table })
+    }
+
+    /// Calls `visit` on the rows of a range in their order, some thousands at a time. All threads
+    /// read them, and go on reading while it runs.
+    pub fn scan<E: From<Error>>(
+        &self,
+        range: Range<u64>,
+        mut visit: impl FnMut(&[Row]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let step = SCAN_ROWS * PIECES_PER_THREAD * rayon::current_num_threads() as u64;
+        let read = |start: u64| {
+            let firsts = (start..range.end.min(start + step)).step_by(SCAN_ROWS as usize);
+            let piece = |first: u64| self.rows(first..range.end.min(first + SCAN_ROWS));
+            (Vec::from_iter(firsts).into_par_iter().map(piece)).collect::<Vec<_>>()
+        };
+        let (mut start, mut pieces) = (range.start, read(range.start));
+        while !pieces.is_empty() {
+            let mut next = Vec::new();
+            start += step;
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| next = read(start));
+                pieces.into_iter().try_for_each(|rows| visit(&rows?))
+            })?;
+            pieces = next;
+        }
+        Ok(())
     }
 
     /// Describes a range of rows.
@@ -91,7 +112,7 @@ impl<'a> RowReader<'a> {
         let indices = |column, count: usize| {
             let values = self
                 .table
-                .read::<i32>(Cells::whole(column, &numbers, &[]))?;
+                .read::<i32>(&Cells::whole(column, &numbers, &[]))?;
             match values
                 .iter()
                 .position(|&value| value < 0 || value as usize >= count)
@@ -110,8 +131,8 @@ impl<'a> RowReader<'a> {
         let windows = indices("DATA_DESC_ID", self.set.windows.len())?;
         let first = indices("ANTENNA1", self.set.diameters.len())?;
         let second = indices("ANTENNA2", self.set.diameters.len())?;
-        let times = self.table.read(Cells::whole("TIME", &numbers, &[]))?;
-        let uvw = self.table.read(Cells::whole("UVW", &numbers, &[3]))?;
+        let times = self.table.read(&Cells::whole("TIME", &numbers, &[]))?;
+        let uvw = self.table.read(&Cells::whole("UVW", &numbers, &[3]))?;
         let row = |(i, &uvw): (usize, &[f64; 3])| Row {
             number: numbers[i],
             field: fields[i] as usize,
@@ -124,13 +145,31 @@ impl<'a> RowReader<'a> {
     }
 
     /// Reads the flags of a block, as [row, channel, correlation], with FLAG_ROW applied.
-    pub fn read_flags(&self, block: &Block, flags: &mut Array3<bool>) -> Result<()> {
-        let shape = block.shape();
-        read_reusing(&self.table, block.cells("FLAG", &shape), shape, flags)?;
-        let flagged_rows = self
-            .table
-            .read::<bool>(Cells::whole("FLAG_ROW", block.rows, &[]))?;
-        for (mut flags, flagged) in flags.outer_iter_mut().zip(flagged_rows) {
+    pub fn read_flags(&self, block: &Block) -> Result<Array3<bool>> {
+        let mut flags = Array3::default(block.shape());
+        let values = flags
+            .as_slice_mut()
+            .expect("it was made in standard layout");
+        self.read_flags_into(block, values).map(|()| flags)
+    }
+
+    /// Reads the visibilities in `column` with their weights and flags.
+    pub fn read_samples(&self, column: &str, block: &Block, samples: &mut Samples) -> Result<()> {
+        let (cell, count) = (block.window.shape(), block.shape().iter().product());
+        let (data, weights) = (samples.data.room(count), samples.weights.room(count));
+        let flags = samples.flags.room(count);
+        samples.shape = block.shape();
+        self.table.read_into(&block.cells(column, &cell), data)?;
+        self.read_weights(block, weights)?;
+        self.read_flags_into(block, flags)
+    }
+
+    fn read_flags_into(&self, block: &Block, flags: &mut [bool]) -> Result<()> {
+        let shape = block.window.shape();
+        self.table.read_into(&block.cells("FLAG", &shape), flags)?;
+        let flagged_rows = (self.table).read(&Cells::whole("FLAG_ROW", block.rows, &[]))?;
+        let cells = flags.chunks_mut((block.channels.len() * shape[1]).max(1));
+        for (flags, flagged) in cells.zip(flagged_rows) {
             if flagged {
                 flags.fill(true);
             }
@@ -138,61 +177,45 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    /// Reads the visibilities in `column` with their weights and flags.
-    pub fn read_samples(&self, column: &str, block: &Block, samples: &mut Samples) -> Result<()> {
-        let shape = block.shape();
-        read_reusing(
-            &self.table,
-            block.cells(column, &shape),
-            shape,
-            &mut samples.data,
-        )?;
-        self.read_weights(block, &mut samples.weights)?;
-        self.read_flags(block, &mut samples.flags)
-    }
-
-    fn read_weights(&self, block: &Block, weights: &mut Array3<f32>) -> Result<()> {
-        let shape @ [rows, _, correlations] = block.shape();
-        let spectrum = block.cells("WEIGHT_SPECTRUM", &shape);
-        let mut defined = Vec::new();
-        if self.set.has_weight_spectrum {
-            let shapes = self.table.shapes(spectrum.column, block.rows)?;
-            defined.extend((0..rows).filter(|&row| shapes[row] == block.window.shape()));
-        }
-        if defined.len() == rows {
-            return read_reusing(&self.table, spectrum, shape, weights);
-        }
-
-        let by_row = Cells::whole("WEIGHT", block.rows, &shape[2..]);
-        read_reusing(&self.table, by_row, [rows, 1, correlations], weights)?;
-        if !defined.is_empty() {
-            *weights = Array3::from_shape_fn(shape, |(row, _, c)| weights[[row, 0, c]]);
-        }
-        for row in defined {
-            let values = self.table.read(Cells {
-                rows: &block.rows[row..=row],
-                ..spectrum
+    fn read_weights(&self, block: &Block, weights: &mut [f32]) -> Result<()> {
+        let shape @ [_, correlations] = block.window.shape();
+        let (spectrum, mut runs) = (block.cells("WEIGHT_SPECTRUM", &shape), Vec::new());
+        if self.set.has_column(spectrum.column) {
+            (self.table).shapes(spectrum.column, block.rows, |run, its| {
+                runs.push((run, its == Some(&shape)))
             })?;
-            let mut weights = weights.index_axis_mut(Axis(0), row);
-            weights
-                .iter_mut()
-                .zip(values)
-                .for_each(|(weight, value)| *weight = value);
+        } else {
+            runs.push((0..block.rows.len(), false));
+        }
+        let cell = block.channels.len() * correlations;
+        for (run, is_defined) in runs.into_iter().filter(|_| cell > 0) {
+            let (weights, rows) = (
+                &mut weights[run.start * cell..run.end * cell],
+                &block.rows[run],
+            );
+            if is_defined {
+                let cells = Cells {
+                    rows,
+                    ..spectrum.clone()
+                };
+                self.table.read_into(&cells, weights)?;
+                continue;
+            }
+            let by_row = (self.table).read::<f32>(&Cells::whole("WEIGHT", rows, &shape[1..]))?;
+            for (weights, row) in weights.chunks_mut(cell).zip(by_row.chunks(correlations)) {
+                repeat(row, weights);
+            }
         }
         Ok(())
     }
 }
 
-/// Reads cells into `array`, which takes `shape` and keeps its allocation.
-fn read_reusing<T: Element>(
-    table: &Table,
-    cells: Cells,
-    shape: [usize; 3],
-    array: &mut Array3<T>,
-) -> Result<()> {
-    let (mut values, _) = std::mem::take(array).into_raw_vec_and_offset();
-    values.resize(shape.iter().product(), T::default());
-    table.read_into(cells, &mut values)?;
-    *array = Array3::from_shape_vec(shape, values).expect("the length was set from the shape");
-    Ok(())
+/// Fills `out` with copies of `pattern`, twice as many with each step.
+fn repeat(pattern: &[f32], out: &mut [f32]) {
+    out[..pattern.len()].copy_from_slice(pattern);
+    let mut filled = pattern.len();
+    while filled < out.len() {
+        out.copy_within(..filled.min(out.len() - filled), filled);
+        filled *= 2;
+    }
 }

@@ -1,26 +1,89 @@
 //! The columns that version 2 of the Measurement Set requires.
 
-use crate::casacore::{Column, Kind, Shape};
+use wtile_tables::{Column, Kind, Record, Value};
 
-type Spec = Column<'static>;
+/// The shape of a column's cells.
+#[derive(Clone, Copy)]
+enum Shape {
+    Fixed(&'static [usize]),
+    /// With so many axes.
+    Varying(usize),
+}
 
-const VECTOR: Shape = Shape::Varying(&[1]);
-const MATRIX: Shape = Shape::Varying(&[1, 1]);
+const VECTOR: Shape = Shape::Varying(1);
+const MATRIX: Shape = Shape::Varying(2);
+
+/// A column as a constant.
+#[derive(Clone, Copy)]
+pub(super) struct Spec {
+    name: &'static str,
+    kind: Kind,
+    shape: Shape,
+    unit: Option<&'static str>,
+    /// Such as an `epoch`, in a frame such as `UTC`.
+    measure: Option<[&'static str; 2]>,
+}
+
+impl Spec {
+    const fn new(name: &'static str, kind: Kind) -> Self {
+        Self {
+            name,
+            kind,
+            shape: Shape::Fixed(&[]),
+            unit: None,
+            measure: None,
+        }
+    }
+
+    const fn shaped(self, shape: Shape) -> Self {
+        Self { shape, ..self }
+    }
+
+    const fn measuring(mut self, measure: &'static str, frame: &'static str) -> Self {
+        self.measure = Some([measure, frame]);
+        self
+    }
+
+    pub fn column(self) -> Column {
+        let mut column = match self.shape {
+            Shape::Fixed(shape) => Column::fixed(self.name, self.kind, shape),
+            Shape::Varying(axes) => Column::varying(self.name, self.kind, axes),
+        };
+        let parts = match self.measure {
+            Some(["direction", _]) => 2,
+            Some(["uvw" | "position", _]) => 3,
+            _ => 1,
+        };
+        if let Some(unit) = self.unit {
+            (column.keywords).push("QuantumUnits", Value::list(&vec![unit; parts]));
+        }
+        if let Some([measure, frame]) = self.measure {
+            let mut info = Record::default();
+            info.push("type", measure);
+            info.push("Ref", frame);
+            column.keywords.push("MEASINFO", Value::Record(info));
+        }
+        column
+    }
+}
 
 const fn int(name: &'static str) -> Spec {
-    Column::new(name, Kind::Int)
+    Spec::new(name, Kind::I32)
 }
 
 const fn flag(name: &'static str) -> Spec {
-    Column::new(name, Kind::Bool)
+    Spec::new(name, Kind::Bool)
 }
 
 const fn text(name: &'static str) -> Spec {
-    Column::new(name, Kind::Text)
+    Spec::new(name, Kind::Text)
 }
 
 const fn quantity(name: &'static str, unit: &'static str) -> Spec {
-    Column::new(name, Kind::Double).in_unit(unit)
+    Spec {
+        unit: Some(unit),
+        ..Spec::new(name, Kind::F64)
+    }
 }
 
 const fn epoch(name: &'static str) -> Spec {
@@ -47,7 +110,7 @@ pub(super) const UVW: Spec = quantity("UVW", "m")
     .measuring("uvw", "J2000")
     .shaped(Shape::Fixed(&[3]));
 
-pub(super) const FLAG_CATEGORY: Spec = flag("FLAG_CATEGORY").shaped(Shape::Varying(&[1, 1, 1]));
+pub(super) const FLAG_CATEGORY: Spec = flag("FLAG_CATEGORY").shaped(Shape::Varying(3));
 
 pub(super) const MAIN_SCALARS: &[Spec] = &[
     int("ANTENNA1"),
@@ -89,7 +152,7 @@ pub(super) const FEED: &[Spec] = &[
     position("POSITION"),
     directions("BEAM_OFFSET"),
     text("POLARIZATION_TYPE").shaped(VECTOR),
-    Column::new("POL_RESPONSE", Kind::Complex).shaped(MATRIX),
+    Spec::new("POL_RESPONSE", Kind::Complex32).shaped(MATRIX),
     quantity("RECEPTOR_ANGLE", "rad").shaped(VECTOR),
     int("ANTENNA_ID"),
     int("BEAM_ID"),

@@ -24,7 +24,7 @@ pub struct Wanted<'a> {
     pub name: &'a str,
     /// The kind of a new one. An old one keeps its precision.
     pub kind: Kind,
-    /// The column of arrays whose shapes its cells take.
+    /// The column whose shapes its cells take.
     pub like: &'a str,
 }
 
@@ -193,10 +193,12 @@ fn in_place(plain: &Plain, order: &Order, kind: Kind) -> Result<Option<Part>> {
         return Ok(None);
     };
     let mut site = Site::new(&plain.path, &plain.header, index, &plain.meter)?;
-    if !site.column.kind.converts_to(kind) || site.column.is_scalar() {
+    let like = &plain.header.columns[plain.position(&order.like)?].column;
+    if !site.column.kind.converts_to(kind) || site.column.is_scalar() != like.is_scalar() {
         let (name, held) = (&order.name, site.column.kind);
+        let like = &like.name;
         return Err(plain.mismatch(format!(
-            "its column {name} holds {held:?}, not arrays of {kind:?}"
+            "its column {name} holds {held:?}, not {kind:?} in the shapes of {like}"
         )));
     }
     if !tiled::CLASSES.contains(&&site.manager.class[..]) {
