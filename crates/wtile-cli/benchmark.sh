@@ -3,7 +3,9 @@
 # Run it from a folder that `check-cases.sh pack` has filled. LAYOUT is MeerKAT's layout file.
 #
 #   benchmark.sh wsclean LAYOUT          the CPU backend against WSClean (5 GB of disk)
-#   benchmark.sh read LAYOUT [BACKEND]   imaging against one read of the columns (23 GB)
+#   benchmark.sh read LAYOUT [BACKEND]   the reader against a plain read, and imaging (23 GB)
+#   benchmark.sh cube LAYOUT [BACKEND]   4 and 128 output channels, imaged and predicted (10 GB)
+#   benchmark.sh linear LAYOUT           ten times the output channels and model planes (1 GB)
 #   benchmark.sh memory LAYOUT           peak memory with ten times the rows (7 GB; needs GNU time)
 #   benchmark.sh ranks LAYOUT            two single-threaded ranks against one (13 GB; needs MPI)
 #   benchmark.sh rate LAYOUT             one read of a set of 160 channels (5 GB)
@@ -11,7 +13,7 @@ set -euo pipefail
 export LC_ALL=C
 here=$(cd "$(dirname "$0")" && pwd)
 usage() {
-  sed -n '2,9s/^# \?//p' "$0" >&2
+  sed -n '2,11s/^# \?//p' "$0" >&2
   exit 2
 }
 [ $# -ge 2 ] || usage
@@ -36,6 +38,11 @@ timed() {
   echo "  load $(cut -d' ' -f1 /proc/loadavg)"
 }
 
+# NAME: makes a model of its output channels' dirty images.
+as_model() {
+  for file in "$1"-[0-9]*-dirty.fits; do mv "$file" "${file/-dirty/-model}"; done
+}
+
 case $1 in
 wsclean)
   simulate a.ms 450 8 64
@@ -53,10 +60,34 @@ wsclean)
 read)
   simulate a.ms 900 8 256
   image=("$here/wtile" image --size 8192 8192 --scale 1.1asec --backend "${3:-auto}" a.ms)
-  timed "one read of the columns" "$here/read_columns" a.ms
+  for _ in 1 2 3; do "$here/read_columns" a.ms; done
   timed "wtile image --weight natural" "${image[@]}" --weight natural
-  timed "wtile image --weight briggs 0" "${image[@]}" --weight briggs 0
-  "${image[@]}" --weight briggs 0
+  timed "wtile image --weight briggs 0 --make-psf" "${image[@]}" --weight briggs 0 --make-psf
+  "${image[@]}" --weight briggs 0 --make-psf
+  ;;
+cube)
+  "$here/wtile" simulate a.ms --layout "$layout" --ra 60deg --dec -30 --steps 450 --step-seconds 48 \
+    --frequency 900MHz --channels 128 --channel-width 6MHz --noise 0.05 --source 220asec,-110asec,1
+  for job in "4 4096" "128 1024"; do
+    read -r channels size <<<"$job"
+    image=("$here/wtile" image --size "$size" "$size" --scale 1.5asec --weight briggs -0.5 --make-psf
+      --channels-out "$channels" --name "sky$channels" --backend "${3:-auto}" a.ms)
+    timed "$channels channels of $size², with PSFs" "${image[@]}"
+    "${image[@]}" | grep -v '^wrote'
+    as_model "sky$channels"
+    predict=("$here/wtile" predict --name "sky$channels" --backend "${3:-auto}" a.ms)
+    timed "a model of $channels planes" "${predict[@]}"
+    "${predict[@]}" | grep '^time'
+  done
+  ;;
+linear)
+  simulate a.ms 8 400 1000
+  for channels in 10 100 1000; do
+    timed "$channels output channels" "$here/wtile" image --size 256 256 --scale 2asec --backend cpu \
+      --channels-out $channels --name "sky$channels" a.ms
+    as_model "sky$channels"
+    timed "$channels model planes" "$here/wtile" predict --backend cpu --name "sky$channels" a.ms
+  done
   ;;
 memory)
   simulate 1x.ms 90 40 64
@@ -88,7 +119,7 @@ ranks)
   ;;
 rate)
   simulate a.ms 180 8 160
-  timed "one read of the columns" "$here/read_columns" a.ms
+  for _ in 1 2 3; do "$here/read_columns" a.ms; done
   ;;
 *) usage ;;
 esac

@@ -1,16 +1,15 @@
 #!/usr/bin/env bash
-# Checks the real-data cases on a machine that has no Rust, no casacore and no network.
+# Checks the real-data cases on a machine that has no Rust and no network.
 #
 #   check-cases.sh pack FOLDER           builds the command and its tests into FOLDER
 #   FOLDER/check-cases.sh BACKEND DATA   runs the cases of DATA/ms/cases.tsv on cpu, cuda or hybrid
 #
-# Further arguments go to the test harness in place of the default filter. The Dysco case needs
-# the system's casacore, so here it checks the refusal.
+# Further arguments go to the test harness in place of the default filter.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 
 if [ $# -lt 2 ]; then
-  sed -n '2,8s/^# \?//p' "$0" >&2
+  sed -n '2,7s/^# \?//p' "$0" >&2
   exit 2
 elif [ "$1" = pack ]; then
   mkdir -p "$2"
