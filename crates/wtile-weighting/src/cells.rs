@@ -1,12 +1,38 @@
 //! The weight grid: the half plane v ≥ 0, in cells of 1/(G·p) wavelengths.
 
-use ndarray::{ArrayView1, ArrayView2};
+use fearless_simd::{Level, dispatch};
+use ndarray::ArrayView2;
 
 use crate::settings::{Error, Weighting, positive};
 
 const LIGHT_SPEED: f64 = 299_792_458.0;
 /// Far beyond any memory, and small enough that cell counts cannot overflow.
 const MAX_CELLS_ACROSS: usize = 1 << 20;
+
+/// The samples that are placed at a time, so that their cells stay in a core's cache.
+const BLOCK_SAMPLES: usize = 1 << 12;
+/// Adding this to a whole number leaves that in the low bits, with no conversion.
+const ROUNDER: f64 = (1u64 << 52) as f64;
+
+/// A sample's cell, in one word so that many are found at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cell(u64);
+
+impl Cell {
+    /// Of a sample that lies outside the grid or is not finite.
+    pub(crate) const NONE: Self = Self(u64::MAX);
+
+    /// Its [x, y].
+    #[inline(always)]
+    pub(crate) fn place(self) -> Option<[usize; 2]> {
+        (self != Self::NONE).then_some([self.0 as u32 as usize, (self.0 >> 32) as usize])
+    }
+}
+
+/// The rows of a block whose rows have so many channels.
+pub(crate) fn block_rows(channels: usize) -> usize {
+    BLOCK_SAMPLES.div_ceil(channels.max(1))
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cells {
@@ -58,19 +84,23 @@ impl Cells {
         y as f64 / self.per_wavelength[1]
     }
 
-    /// The cell [x, y] of each channel of one row. `None` lies outside the grid or is not finite.
-    pub(crate) fn track(
-        &self,
-        uvw: ArrayView1<f64>,
-        frequencies: &[f64],
-    ) -> impl Iterator<Item = Option<[usize; 2]>> {
-        let fold = if uvw[1] < 0.0 { -1.0 } else { 1.0 };
-        let [u, v] = [0, 1].map(|axis| fold * uvw[axis] * self.per_wavelength[axis] / LIGHT_SPEED);
+    /// Sets `cells` to those of some rows, as [row, channel].
+    pub(crate) fn locate(&self, uvw: ArrayView2<f64>, frequencies: &[f64], cells: &mut Vec<Cell>) {
+        cells.resize(uvw.nrows() * frequencies.len(), Cell::NONE);
         let (width, height) = (self.width as f64, self.height as f64);
-        frequencies.iter().map(move |frequency| {
-            let (x, y) = (u * frequency + width / 2.0, v * frequency);
-            let inside = (0.0..width).contains(&x) && (0.0..height).contains(&y);
-            inside.then_some([x as u32 as usize, y as u32 as usize])
+        dispatch!(Level::new(), _ => {
+            for (row, cells) in cells.chunks_exact_mut(frequencies.len().max(1)).enumerate() {
+                let metres = [uvw[[row, 0]], uvw[[row, 1]]];
+                let fold = if metres[1] < 0.0 { -1.0 } else { 1.0 };
+                let u = fold * metres[0] * self.per_wavelength[0] / LIGHT_SPEED;
+                let v = fold * metres[1] * self.per_wavelength[1] / LIGHT_SPEED;
+                for (cell, frequency) in cells.iter_mut().zip(frequencies) {
+                    let (x, y) = (u * frequency + width / 2.0, v * frequency);
+                    let inside = (x >= 0.0) & (x < width) & (y >= 0.0) & (y < height);
+                    let (x, y) = ((x.floor() + ROUNDER).to_bits(), (y.floor() + ROUNDER).to_bits());
+                    *cell = if inside { Cell(y << 32 | x & 0xffff_ffff) } else { Cell::NONE };
+                }
+            }
         })
     }
 }

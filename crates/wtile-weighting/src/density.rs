@@ -1,11 +1,48 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ndarray::{ArrayView2, Zip};
+use ndarray::{ArrayView2, Axis, aview1};
 use rayon::prelude::*;
 
-use crate::cells::{Cells, check_shapes};
+use crate::cells::{Cell, Cells, block_rows, check_shapes};
 use crate::rank_filter::rank_filter;
 use crate::{Error, ImagingWeights, Scheme, Weighting};
+
+/// The grid is dealt out to this many stripes, in pieces of adjacent cells. One thread adds to a
+/// stripe at a time, since atomic additions to the crowded middle would take turns.
+const STRIPES: usize = 64;
+const PIECE_CELLS: usize = 1 << 9;
+/// The blocks that a thread sorts into stripes before the stripes are added.
+const ROUND_BLOCKS: usize = 16;
+
+/// What one thread has found for each stripe: a cell's index, and weight to add there.
+struct Deposits {
+    by_stripe: [Vec<(usize, f64)>; STRIPES],
+    located: Vec<Cell>,
+}
+
+impl Deposits {
+    fn add(&mut self, cells: &Cells, uvw: ArrayView2<f64>, frequencies: &[f64], weights: &[f32]) {
+        cells.locate(uvw, frequencies, &mut self.located);
+        let mut deposit = |cell: Cell, weight: f64| {
+            if let Some([x, y]) = cell.place().filter(|_| weight > 0.0) {
+                let index = y * cells.width + x;
+                self.by_stripe[index / PIECE_CELLS % STRIPES].push((index, weight));
+            }
+        };
+        // Neighbouring channels often share a cell.
+        let (mut run_cell, mut run_weight) = (Cell::NONE, 0.0);
+        for (&cell, &weight) in self.located.iter().zip(weights) {
+            if cell != run_cell {
+                deposit(run_cell, run_weight);
+                (run_cell, run_weight) = (cell, 0.0);
+            }
+            if weight > 0.0 && weight.is_finite() {
+                run_weight += f64::from(weight);
+            }
+        }
+        deposit(run_cell, run_weight);
+    }
+}
 
 /// The sum of the data weights in each uv cell.
 #[derive(Clone, Debug)]
@@ -45,30 +82,35 @@ impl Density {
         if !self.weighting.needs_density() {
             return Ok(());
         }
-        let cells = self.cells;
-        let sums = as_atomics(&mut self.sums);
-        let deposit = |cell: Option<[usize; 2]>, weight: f64| {
-            if let (Some([x, y]), true) = (cell, weight > 0.0) {
-                let add = |bits| Some((f64::from_bits(bits) + weight).to_bits());
-                let _always_ok = sums[y * cells.width + x].fetch_update(Relaxed, Relaxed, add);
-            }
+        let (cells, sums) = (&self.cells, as_atomics(&mut self.sums));
+        let empty = |_| Deposits {
+            by_stripe: std::array::from_fn(|_| Vec::new()),
+            located: Vec::new(),
         };
-        Zip::from(uvw.rows())
-            .and(weights.rows())
-            .par_for_each(|uvw, weights| {
-                // Neighbouring channels mostly share a cell, so a run costs one atomic addition.
-                let (mut run_cell, mut run_weight) = (None, 0.0);
-                for (cell, &weight) in cells.track(uvw, frequencies).zip(weights) {
-                    if cell != run_cell {
-                        deposit(run_cell, run_weight);
-                        (run_cell, run_weight) = (cell, 0.0);
+        let mut threads = Vec::from_iter((0..rayon::current_num_threads()).map(empty));
+        let rows = block_rows(frequencies.len());
+        let blocks =
+            (uvw.axis_chunks_iter(Axis(0), rows)).zip(weights.axis_chunks_iter(Axis(0), rows));
+        for round in Vec::from_iter(blocks).chunks(ROUND_BLOCKS * threads.len()) {
+            let shares = round.par_chunks(round.len().div_ceil(threads.len()));
+            let used = &mut threads[..shares.len()];
+            used.par_iter_mut()
+                .zip(shares)
+                .for_each(|(deposits, blocks)| {
+                    deposits.by_stripe.iter_mut().for_each(Vec::clear);
+                    for (uvw, weights) in blocks {
+                        let weights = weights.as_standard_layout();
+                        let weights = weights.as_slice().expect("it is in standard layout");
+                        deposits.add(cells, uvw.view(), frequencies, weights);
                     }
-                    if weight > 0.0 && weight.is_finite() {
-                        run_weight += f64::from(weight);
-                    }
+                });
+            (0..STRIPES).into_par_iter().for_each(|stripe| {
+                for &(index, weight) in used.iter().flat_map(|its| &its.by_stripe[stripe]) {
+                    let sum = f64::from_bits(sums[index].load(Relaxed)) + weight;
+                    sums[index].store(sum.to_bits(), Relaxed);
                 }
-                deposit(run_cell, run_weight);
             });
+        }
         Ok(())
     }
 
@@ -90,8 +132,9 @@ impl Density {
             Scheme::Natural => return ImagingWeights::new(&weighting, cells, None),
             Scheme::Uniform => (0.0, 1.0),
             Scheme::Briggs(robustness) => {
-                let total: f64 = sums.par_iter().sum();
-                let squares: f64 = sums.par_iter().map(|sum| sum * sum).sum();
+                let of_row = |row: &[f64]| [aview1(row).sum(), aview1(row).dot(&aview1(row))];
+                let rows: Vec<_> = sums.par_chunks(cells.width).map(of_row).collect();
+                let [total, squares] = [0, 1].map(|at| rows.iter().map(|row| row[at]).sum::<f64>());
                 (
                     1.0,
                     (5.0 * 10f64.powf(-robustness)).powi(2) * total / squares,
@@ -105,7 +148,8 @@ impl Density {
                 0.0
             }
         };
-        let mut values: Vec<f32> = sums.into_par_iter().map(value).collect();
+        let sums = sums.into_par_iter().with_min_len(1 << 12);
+        let mut values: Vec<f32> = sums.map(value).collect();
         if weighting.rank_filter > 0.0 {
             values = rank_filter(&values, cells.width, weighting.rank_filter as f32);
         }

@@ -1,9 +1,10 @@
 use std::f64::consts::{LN_2, PI};
 use std::ops::{Add, RangeInclusive};
 
-use ndarray::{ArrayView2, ArrayViewMut3, Zip};
+use ndarray::{ArrayView2, ArrayViewMut3, Axis};
+use rayon::prelude::*;
 
-use crate::cells::{Cells, check_shapes};
+use crate::cells::{Cell, Cells, block_rows, check_shapes};
 use crate::{Error, Weighting};
 
 /// Samples that had weight until [`ImagingWeights::apply`] took it away.
@@ -42,6 +43,8 @@ pub struct ImagingWeights {
     columns: Vec<Line>,
     rows: Vec<Line>,
     kept_squared_wavelengths: RangeInclusive<f64>,
+    /// Whether there is a taper or a cut.
+    is_shaped: bool,
 }
 
 impl ImagingWeights {
@@ -57,23 +60,24 @@ impl ImagingWeights {
             columns: (0..cells.width).map(|x| line(cells.u(x))).collect(),
             rows: (0..cells.height).map(|y| line(cells.v(y))).collect(),
             kept_squared_wavelengths: weighting.min_uv.powi(2)..=weighting.max_uv.powi(2),
+            is_shaped: weighting.taper_gaussian > 0.0
+                || weighting.min_uv > 0.0
+                || weighting.max_uv.is_finite(),
         }
     }
 
     #[inline]
     fn value(&self, [x, y]: [usize; 2]) -> f32 {
-        let (column, row) = (self.columns[x], self.rows[y]);
-        if !self
-            .kept_squared_wavelengths
-            .contains(&(column.squared_wavelengths + row.squared_wavelengths))
-        {
-            return 0.0;
+        let value = (self.values.as_ref()).map_or(1.0, |values| values[y * self.cells.width + x]);
+        if !self.is_shaped {
+            return value;
         }
-        let value = self
-            .values
-            .as_ref()
-            .map_or(1.0, |values| values[y * self.cells.width + x]);
-        value * column.taper * row.taper
+        let (column, row) = (self.columns[x], self.rows[y]);
+        let squared = column.squared_wavelengths + row.squared_wavelengths;
+        match self.kept_squared_wavelengths.contains(&squared) {
+            true => value * column.taper * row.taper,
+            false => 0.0,
+        }
     }
 
     /// Multiplies a chunk's data weights by the values of their cells, in parallel.
@@ -87,26 +91,55 @@ impl ImagingWeights {
         mut weights: ArrayViewMut3<f32>,
     ) -> Result<Dropped, Error> {
         check_shapes(uvw, frequencies, [weights.dim().0, weights.dim().1])?;
-        let rows = Zip::from(uvw.rows()).and(weights.outer_iter_mut());
-        Ok(rows.par_fold(
-            Dropped::default,
-            |mut dropped, uvw, mut weights| {
-                for (plane, weights) in weights.columns_mut().into_iter().enumerate() {
-                    for (cell, weight) in self.cells.track(uvw, frequencies).zip(weights) {
-                        let value = cell.map_or(0.0, |cell| self.value(cell));
-                        if value == 0.0 && plane == 0 && *weight > 0.0 {
-                            *(if cell.is_some() {
-                                &mut dropped.cut
-                            } else {
-                                &mut dropped.outside
-                            }) += 1;
-                        }
-                        *weight *= value;
-                    }
+        if weights.is_empty() {
+            return Ok(Dropped::default());
+        }
+        let (rows, planes) = (block_rows(frequencies.len()), weights.dim().2);
+        let edges =
+            [f64::min, f64::max].map(|pick| frequencies.iter().copied().fold(f64::NAN, pick));
+        let is_flat =
+            self.values.is_none() && !self.is_shaped && frequencies.iter().all(|hz| hz.is_finite());
+        let blocks = (uvw.axis_chunks_iter(Axis(0), rows).into_par_iter())
+            .zip(weights.axis_chunks_iter_mut(Axis(0), rows));
+        let apply = |cells: &mut Vec<Cell>, (uvw, mut weights): (_, ArrayViewMut3<f32>)| {
+            // A row is a straight line, so it is inside the grid if its ends are.
+            if is_flat {
+                self.cells.locate(uvw, &edges, cells);
+                if !cells.contains(&Cell::NONE) {
+                    return Dropped::default();
                 }
-                dropped
-            },
-            Add::add,
-        ))
+            }
+            self.cells.locate(uvw, frequencies, cells);
+            match weights.as_slice_mut() {
+                Some(weights) if planes == 1 => self.multiply(cells, weights),
+                _ => {
+                    let planes = weights.axis_iter_mut(Axis(2));
+                    Vec::from_iter(planes.map(|plane| self.multiply(cells, plane)))[0]
+                }
+            }
+        };
+        Ok(blocks
+            .map_init(Vec::new, apply)
+            .reduce(Dropped::default, Add::add))
+    }
+
+    #[inline(always)]
+    fn multiply<'a>(
+        &self,
+        cells: &[Cell],
+        weights: impl IntoIterator<Item = &'a mut f32>,
+    ) -> Dropped {
+        let mut dropped = Dropped::default();
+        for (cell, weight) in cells.iter().zip(weights) {
+            let value = cell.place().map_or(0.0, |place| self.value(place));
+            if value == 0.0 && *weight > 0.0 {
+                match cell.place() {
+                    Some(_) => dropped.cut += 1,
+                    None => dropped.outside += 1,
+                }
+            }
+            *weight *= value;
+        }
+        dropped
     }
 }

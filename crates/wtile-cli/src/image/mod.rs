@@ -6,6 +6,7 @@ mod defaults;
 mod passes;
 mod preview;
 mod products;
+mod psf;
 
 use std::path::Path;
 use std::time::Instant;

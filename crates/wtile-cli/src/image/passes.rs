@@ -1,22 +1,31 @@
 //! The passes over a band's samples: the weight grid, the dirty image and the PSF.
 
-use std::f64::consts::TAU;
-
 use anyhow::Result;
-use ndarray::{Array3, ArrayViewMut3, Axis, Zip, s};
+use ndarray::{Array3, Axis, s};
 use wtile::weighting::{Density, ImagingWeights, Weighting};
-use wtile::{Complex32, LIGHT_SPEED, Visibilities};
+use wtile::{Polarization, Visibilities};
 use wtile_io::fits::SkyGrid;
 
 use super::Args;
 use super::products::{Images, Weighted};
+use super::psf::{Joint, set_unit_source};
 use crate::aterms::Screens;
 use crate::bands::Band;
 use crate::gridder::{Gridder, Planned, Planner};
 use crate::ranks::Ranks;
-use crate::stream::{Batch, BatchMut, Chunk, Group, Request, Source};
+use crate::stream::{BatchMut, Chunk, Group, Request, Source};
 use crate::summary::{Skip, Summary, timed};
 use crate::teams::Team;
+
+/// With at most this many channels in a row, placing the rows costs more than gridding them. Then
+/// the PSF is gridded as one more plane of the image.
+const FEW_CHANNELS: usize = 8;
+/// In larger images the grid's own cost counts for more, and its memory is better saved.
+const MAX_JOINT_PIXELS: usize = 1 << 24;
+/// Room for the copies of the samples and of the PSF that this takes.
+const JOINT_BYTES: u64 = 160 << 20;
+/// The gridder takes at most this many planes.
+const MAX_PLANES: usize = 4;
 
 /// The checked settings of a run.
 pub struct Job<'a> {
@@ -46,8 +55,10 @@ impl Job<'_> {
         let mut run = Run {
             job: self,
             planner: self.gridder.planner(own, self.screens),
+            planes: self.request.polarizations.to_vec(),
             summary,
         };
+        run.join_psf_if_it_pays(own);
 
         let (mut shared, mut kept) = (None, None);
         if shares_weights && !self.gridder.is_dry_run() {
@@ -102,17 +113,42 @@ type Place<'s, 'a> = (&'s mut Source<'a>, usize);
 struct Run<'r, 'a> {
     job: &'r Job<'a>,
     planner: Planner<'r>,
+    /// What the image's plan grids: the polarisations, and perhaps one more for the PSF.
+    planes: Vec<Polarization>,
     summary: &'r mut Summary,
 }
 
 impl<'a> Run<'_, 'a> {
+    fn join_psf_if_it_pays(&mut self, bands: &[Band]) {
+        let Job { request, args, .. } = *self.job;
+        let mut spans = bands
+            .iter()
+            .flat_map(|band| band.spans(request.observation));
+        let planes = [&self.planes[..], &[Polarization::I]].concat();
+        let pays = args.make_psf
+            && self.job.screens.is_none()
+            && planes.len() <= MAX_PLANES
+            && self.job.grid.width * self.job.grid.height <= MAX_JOINT_PIXELS
+            && spans.all(|(_, span)| span.channels.len() <= FEW_CHANNELS);
+        let has_room = |planned: &mut Planned| planned.spare > 2 * JOINT_BYTES;
+        if pays
+            && timed(&mut self.summary.seconds.gridding, || {
+                (self.planner.plan(&bands[0], &planes, 0)).is_ok_and(has_room)
+            })
+        {
+            self.planes = planes;
+        }
+    }
+
     /// The source of this rank's share of `band`, and of as many of the next shares as fit.
     fn source(&mut self, band: &Band, shares: &[Band], takes_any: bool) -> Result<Source<'a>> {
         let Job { request, args, .. } = *self.job;
         let budget = timed(&mut self.summary.seconds.gridding, || {
-            self.planner.plan(band, request.polarizations, 0)
+            self.planner.plan(band, &self.planes, 0)
         })?
         .spare;
+        let is_joint = self.planes.len() > request.polarizations.len();
+        let budget = budget - u64::from(is_joint) * JOINT_BYTES;
         let group = Group::starting(shares, request.format, budget, takes_any);
         let several_passes = args.make_psf || self.job.weighting.needs_density();
         Ok(Source::new(request, group, budget, several_passes))
@@ -144,14 +180,14 @@ impl<'a> Run<'_, 'a> {
             }
         };
         let planned = timed(&mut self.summary.seconds.gridding, || {
-            self.planner.plan(band, job.request.polarizations, held)
+            self.planner.plan(band, &self.planes, held)
         })?;
         job.gridder.describe(planned, held, self.summary);
         let Some(cells) = cells else {
             return Ok(None);
         };
         let mut images = job.dirty(planned, (source, index), cells, self.summary)?;
-        if job.args.make_psf {
+        if job.args.make_psf && images.psf.is_none() {
             let planned = timed(&mut self.summary.seconds.gridding, || {
                 self.planner.plain_plan(band, held)
             })?;
@@ -195,6 +231,7 @@ impl Job<'_> {
         } = summary;
         let mut pixels = Array3::zeros(planned.plan.image_shape());
         let mut beam = self.gridder.average_beam(planned)?;
+        let mut joint = (pixels.dim().0 > self.request.polarizations.len()).then(Joint::default);
         let mut imager = timed(&mut seconds.gridding, || {
             planned.plan.imager(&planned.workload)
         })?;
@@ -203,6 +240,15 @@ impl Job<'_> {
             *samples += &chunk.counts;
             for lanes in chunk.batches() {
                 let (batch, lanes) = (lanes.batch, lanes.gridded());
+                if let Some(joint) = &mut joint {
+                    timed(&mut seconds.gridding, || {
+                        joint.each_piece(batch, lanes, self.grid.shift, |piece, visibilities| {
+                            self.gridder
+                                .locate(piece, imager.add(&piece.coordinates(), visibilities))
+                        })
+                    })?;
+                    continue;
+                }
                 let visibilities = Visibilities::new(lanes.values()).with_weights(lanes.weights());
                 let added = timed(&mut seconds.gridding, || {
                     imager.add(&batch.coordinates(), &visibilities)?;
@@ -215,9 +261,10 @@ impl Job<'_> {
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
         samples.skip(Skip::BadAterm, report.samples[0].invalid_aterm);
+        let mut dirty = Weighted::new(pixels, &report);
         Ok(Images {
-            dirty: Weighted::new(pixels, &report),
-            psf: None,
+            psf: joint.map(|_| dirty.split_off_last()),
+            dirty,
             beam,
         })
     }
@@ -237,17 +284,11 @@ impl Job<'_> {
         })?;
         source.pass("PSF", index, |chunk| {
             timed(&mut seconds.weighting, || apply(cells, chunk))?;
-            for BatchMut {
-                batch, mut planes, ..
-            } in chunk.batches()
-            {
+            for BatchMut { batch, planes, .. } in chunk.batches() {
                 let added = timed(&mut seconds.gridding, || {
                     let first = s![.., .., ..1];
-                    unit_source(
-                        batch,
-                        self.grid.shift,
-                        planes.values_mut().slice_move(first),
-                    );
+                    let width = planes.width();
+                    set_unit_source(batch, self.grid.shift, planes.values, width, 0);
                     let visibilities = Visibilities::new(planes.values().slice_move(first))
                         .with_weights(planes.weights().slice_move(first));
                     imager.add(&batch.coordinates(), &visibilities)
@@ -281,21 +322,4 @@ fn apply(cells: &ImagingWeights, chunk: &mut Chunk) -> Result<()> {
     chunk.counts.skip(Skip::OutsideUvGrid, dropped.outside);
     chunk.counts.skip(Skip::UvCut, dropped.cut);
     Ok(())
-}
-
-/// The visibilities of 1 Jy at (l, m).
-fn unit_source(batch: &Batch, [l, m]: [f64; 2], mut values: ArrayViewMut3<Complex32>) {
-    let squared = l * l + m * m;
-    let n_minus_one = -squared / (1.0 + (1.0 - squared).sqrt());
-    Zip::from(values.outer_iter_mut())
-        .and(batch.uvw().rows())
-        .par_for_each(|mut values, uvw| {
-            if squared == 0.0 {
-                return values.fill(Complex32::ONE);
-            }
-            let turns_per_hz = (uvw[0] * l + uvw[1] * m + uvw[2] * n_minus_one) / LIGHT_SPEED;
-            for (value, hz) in values.iter_mut().zip(batch.frequencies()) {
-                *value = Complex32::cis((TAU * (turns_per_hz * hz).fract()) as f32);
-            }
-        });
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use ndarray::{Array3, ArrayView2, Axis, Zip};
+use ndarray::{Array3, ArrayView2, Axis, Zip, s};
 use wtile::Report;
 use wtile::aterm::{AverageBeam, Blanking};
 use wtile_io::fits::{Beam, ImageHeader, SkyGrid, write_image};
@@ -36,6 +36,17 @@ impl Weighted {
                 .iter()
                 .map(|plane| plane.weight_sum)
                 .collect(),
+        }
+    }
+
+    /// Takes the last plane away.
+    pub fn split_off_last(&mut self) -> Self {
+        let kept = self.weights.len() - 1;
+        let pixels = self.pixels.slice(s![kept.., .., ..]).to_owned();
+        self.pixels.slice_collapse(s![..kept, .., ..]);
+        Self {
+            pixels,
+            weights: self.weights.split_off(kept),
         }
     }
 

@@ -13,7 +13,7 @@ mod read;
 mod write;
 
 pub use batch::Batch;
-pub use chunk::{BatchMut, Chunk, Format};
+pub use chunk::{BatchMut, Chunk, Format, LanesMut};
 pub use group::Group;
 pub use read::{Request, Source, mixing};
 pub use write::{LazyReader, Sink, responses};

@@ -10,6 +10,7 @@ use fitsio_pure::image_writer::ImageWriter;
 use fitsio_pure::io::{AtomicFile, Durability};
 use fitsio_pure::stream::FitsReader;
 use fitsio_pure::value::Value;
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::{Direction, Error, Result};
 
@@ -161,18 +162,29 @@ impl Header {
                 .into_iter()
                 .map(|(key, value)| Card::new(&key, value));
             let cards = cards.collect::<fitsio_pure::Result<Vec<_>>>()?;
-            let mut writer = ImageWriter::primary(
-                AtomicFile::with_durability(path, Durability::Atomic)?,
-                -32,
-                &self.lengths,
-                &cards,
-            )?;
+            let file = AtomicFile::with_durability(path, Durability::Atomic)?;
+            claim(file.temp_path(), 4 * self.lengths.iter().product::<usize>());
+            let mut writer = ImageWriter::primary(file, -32, &self.lengths, &cards)?;
             for run in runs {
                 writer.write_samples(run.as_ref())?;
             }
             Ok(writer.finish()?.commit()?)
         };
         write().map_err(|error| Error::content(path, format!("cannot write it: {error}")))
+    }
+}
+
+/// Claims the disk space of a file with so many bytes of values, where the file system can. Otherwise
+/// ext4 would write the file out before it lets it replace another, which takes longer than all else.
+fn claim(path: &Path, bytes: usize) {
+    const HEADER_ROOM: u64 = 1 << 16;
+    if let Ok(file) = File::options().write(true).open(path) {
+        let _ = fallocate(
+            file,
+            FallocateFlags::KEEP_SIZE,
+            0,
+            bytes as u64 + HEADER_ROOM,
+        );
     }
 }
 
