@@ -83,12 +83,13 @@ impl Density {
             return Ok(());
         }
         let (cells, sums) = (&self.cells, as_atomics(&mut self.sums));
+        let rows = block_rows(frequencies.len());
+        let room = weights.len().min(ROUND_BLOCKS * rows * frequencies.len()) / STRIPES * 2;
         let empty = |_| Deposits {
-            by_stripe: std::array::from_fn(|_| Vec::new()),
+            by_stripe: std::array::from_fn(|_| Vec::with_capacity(room)),
             located: Vec::new(),
         };
         let mut threads = Vec::from_iter((0..rayon::current_num_threads()).map(empty));
-        let rows = block_rows(frequencies.len());
         let blocks =
             (uvw.axis_chunks_iter(Axis(0), rows)).zip(weights.axis_chunks_iter(Axis(0), rows));
         for round in Vec::from_iter(blocks).chunks(ROUND_BLOCKS * threads.len()) {

@@ -7,6 +7,7 @@ mod passes;
 mod preview;
 mod products;
 mod psf;
+mod run;
 
 use std::path::Path;
 use std::time::Instant;

@@ -1,31 +1,20 @@
-//! The passes over a band's samples: the weight grid, the dirty image and the PSF.
+//! The passes over a band's samples: the dirty image and the PSF.
 
 use anyhow::Result;
-use ndarray::{Array3, Axis, s};
-use wtile::weighting::{Density, ImagingWeights, Weighting};
-use wtile::{Polarization, Visibilities};
+use ndarray::{Array3, s};
+use wtile::Visibilities;
+use wtile::weighting::{ImagingWeights, Weighting};
 use wtile_io::fits::SkyGrid;
 
 use super::Args;
 use super::products::{Images, Weighted};
 use super::psf::{Joint, set_unit_source};
 use crate::aterms::Screens;
-use crate::bands::Band;
-use crate::gridder::{Gridder, Planned, Planner};
+use crate::gridder::{Gridder, Planned};
 use crate::ranks::Ranks;
-use crate::stream::{BatchMut, Chunk, Group, Request, Source};
+use crate::stream::{BatchMut, Chunk, Request, Source};
 use crate::summary::{Skip, Summary, timed};
 use crate::teams::Team;
-
-/// With at most this many channels in a row, placing the rows costs more than gridding them. Then
-/// the PSF is gridded as one more plane of the image.
-const FEW_CHANNELS: usize = 8;
-/// In larger images the grid's own cost counts for more, and its memory is better saved.
-const MAX_JOINT_PIXELS: usize = 1 << 24;
-/// Room for the copies of the samples and of the PSF that this takes.
-const JOINT_BYTES: u64 = 160 << 20;
-/// The gridder takes at most this many planes.
-const MAX_PLANES: usize = 4;
 
 /// The checked settings of a run.
 pub struct Job<'a> {
@@ -40,190 +29,17 @@ pub struct Job<'a> {
     pub screens: Option<&'a Screens>,
 }
 
-impl Job<'_> {
-    /// Images each band of the team. Its leader hands the band's index and images to `deliver`.
-    pub fn image_bands(
-        &self,
-        bands: &[Band],
-        summary: &mut Summary,
-        mut deliver: impl FnMut(usize, Images) -> Result<()>,
-    ) -> Result<()> {
-        let (observation, team) = (self.request.observation, &self.team.ranks);
-        let shares_weights = self.args.weighting.mf_weighting && bands.len() > 1;
-        let own = &bands[self.team.items.clone()];
-        let shares = Vec::from_iter(own.iter().map(|band| band.share(observation, team)));
-        let mut run = Run {
-            job: self,
-            planner: self.gridder.planner(own, self.screens),
-            planes: self.request.polarizations.to_vec(),
-            summary,
-        };
-        run.join_psf_if_it_pays(own);
-
-        let (mut shared, mut kept) = (None, None);
-        if shares_weights && !self.gridder.is_dry_run() {
-            let (mut density, mut first) = (self.density()?, 0);
-            while first < own.len() && self.weighting.needs_density() {
-                let mut source = run.source(&own[first], &shares[first..], true)?;
-                for index in 0..source.group.len() {
-                    run.add_weights(&mut density, (&mut source, index))?;
-                }
-                first += source.group.len();
-                match source.group.len() == own.len() {
-                    true => kept = Some(source),
-                    false => run.account(&source, 0),
-                }
-            }
-            shared = Some(run.finish_weights(density, self.world));
-        }
-
-        let (mut first, earlier_reads) = (0, run.summary.reads);
-        while first < own.len() {
-            let mut source = match kept.take() {
-                Some(source) => source,
-                None => run.source(&own[first], &shares[first..], false)?,
-            };
-            for index in 0..source.group.len() {
-                let place = (&mut source, index);
-                let Some(mut images) = run.image(&own[first + index], place, shared.as_ref())?
-                else {
-                    continue;
-                };
-                images.join(team)?;
-                if team.leads() {
-                    deliver(self.team.items.start + first + index, images)?;
-                }
-            }
-            first += source.group.len();
-            run.account(&source, earlier_reads);
-        }
-        Ok(())
-    }
-
-    fn density(&self) -> Result<Density> {
-        let size = [self.grid.width, self.grid.height];
-        Ok(Density::new(self.weighting, size, self.grid.pixel)?)
-    }
-}
-
 /// A band, as a source and its index in that source's group.
-type Place<'s, 'a> = (&'s mut Source<'a>, usize);
-
-/// What changes as a job runs.
-struct Run<'r, 'a> {
-    job: &'r Job<'a>,
-    planner: Planner<'r>,
-    /// What the image's plan grids: the polarisations, and perhaps one more for the PSF.
-    planes: Vec<Polarization>,
-    summary: &'r mut Summary,
-}
-
-impl<'a> Run<'_, 'a> {
-    fn join_psf_if_it_pays(&mut self, bands: &[Band]) {
-        let Job { request, args, .. } = *self.job;
-        let mut spans = bands
-            .iter()
-            .flat_map(|band| band.spans(request.observation));
-        let planes = [&self.planes[..], &[Polarization::I]].concat();
-        let pays = args.make_psf
-            && self.job.screens.is_none()
-            && planes.len() <= MAX_PLANES
-            && self.job.grid.width * self.job.grid.height <= MAX_JOINT_PIXELS
-            && spans.all(|(_, span)| span.channels.len() <= FEW_CHANNELS);
-        let has_room = |planned: &mut Planned| planned.spare > 2 * JOINT_BYTES;
-        if pays
-            && timed(&mut self.summary.seconds.gridding, || {
-                (self.planner.plan(&bands[0], &planes, 0)).is_ok_and(has_room)
-            })
-        {
-            self.planes = planes;
-        }
-    }
-
-    /// The source of this rank's share of `band`, and of as many of the next shares as fit.
-    fn source(&mut self, band: &Band, shares: &[Band], takes_any: bool) -> Result<Source<'a>> {
-        let Job { request, args, .. } = *self.job;
-        let budget = timed(&mut self.summary.seconds.gridding, || {
-            self.planner.plan(band, &self.planes, 0)
-        })?
-        .spare;
-        let is_joint = self.planes.len() > request.polarizations.len();
-        let budget = budget - u64::from(is_joint) * JOINT_BYTES;
-        let group = Group::starting(shares, request.format, budget, takes_any);
-        let several_passes = args.make_psf || self.job.weighting.needs_density();
-        Ok(Source::new(request, group, budget, several_passes))
-    }
-
-    /// Counts a source's reads, after so many earlier ones of the same samples.
-    fn account(&mut self, source: &Source, earlier_reads: u32) {
-        self.summary.reads = self.summary.reads.max(earlier_reads + source.reads);
-        self.summary.seconds.reading += source.seconds;
-    }
-
-    /// The images of this rank's share of a band. A dry run has none.
-    fn image(
-        &mut self,
-        band: &Band,
-        (source, index): Place,
-        shared: Option<&ImagingWeights>,
-    ) -> Result<Option<Images>> {
-        let (job, held) = (self.job, source.memory());
-        let own;
-        let cells = match shared {
-            _ if job.gridder.is_dry_run() => None,
-            Some(shared) => Some(shared),
-            None => {
-                let mut density = job.density()?;
-                self.add_weights(&mut density, (source, index))?;
-                own = self.finish_weights(density, &job.team.ranks);
-                Some(&own)
-            }
-        };
-        let planned = timed(&mut self.summary.seconds.gridding, || {
-            self.planner.plan(band, &self.planes, held)
-        })?;
-        job.gridder.describe(planned, held, self.summary);
-        let Some(cells) = cells else {
-            return Ok(None);
-        };
-        let mut images = job.dirty(planned, (source, index), cells, self.summary)?;
-        if job.args.make_psf && images.psf.is_none() {
-            let planned = timed(&mut self.summary.seconds.gridding, || {
-                self.planner.plain_plan(band, held)
-            })?;
-            images.psf = Some(job.psf(planned, (source, index), cells, self.summary)?);
-        }
-        Ok(Some(images))
-    }
-
-    /// Adds the weights of the first polarisation to the weight grid, if the scheme has one.
-    fn add_weights(&mut self, density: &mut Density, (source, index): Place) -> Result<()> {
-        if !self.job.weighting.needs_density() {
-            return Ok(());
-        }
-        let mut add = |BatchMut { batch, planes, .. }: BatchMut| {
-            let weights = planes.weights().index_axis_move(Axis(2), 0);
-            density.add(batch.uvw(), batch.frequencies(), weights)
-        };
-        let seconds = &mut self.summary.seconds.weighting;
-        source.pass("weighting", index, |chunk| {
-            Ok(timed(seconds, || chunk.batches().try_for_each(&mut add))?)
-        })
-    }
-
-    /// The weight grid of the samples of all `ranks`.
-    fn finish_weights(&mut self, mut density: Density, ranks: &Ranks) -> ImagingWeights {
-        ranks.sum(density.sums_mut());
-        timed(&mut self.summary.seconds.weighting, || density.finish())
-    }
-}
+pub type Place<'s, 'a> = (&'s mut Source<'a>, usize);
 
 impl Job<'_> {
-    fn dirty(
+    /// With `joint`, the plan has one more plane, which gives the PSF.
+    pub fn dirty(
         &self,
         planned: &mut Planned,
         (source, index): Place,
         cells: &ImagingWeights,
+        mut joint: Option<&mut Joint>,
         summary: &mut Summary,
     ) -> Result<Images> {
         let Summary {
@@ -231,7 +47,6 @@ impl Job<'_> {
         } = summary;
         let mut pixels = Array3::zeros(planned.plan.image_shape());
         let mut beam = self.gridder.average_beam(planned)?;
-        let mut joint = (pixels.dim().0 > self.request.polarizations.len()).then(Joint::default);
         let mut imager = timed(&mut seconds.gridding, || {
             planned.plan.imager(&planned.workload)
         })?;
@@ -270,7 +85,7 @@ impl Job<'_> {
     }
 
     /// The last pass, since it overwrites the values of the first plane.
-    fn psf(
+    pub fn psf(
         &self,
         planned: &mut Planned,
         (source, index): Place,

@@ -5,6 +5,7 @@
 //! memory does not grow with the data. File work has threads of its own, and overlaps gridding.
 
 mod batch;
+mod cells;
 mod chunk;
 mod cursor;
 mod group;
@@ -13,10 +14,11 @@ mod read;
 mod write;
 
 pub use batch::Batch;
+pub use cells::responses;
 pub use chunk::{BatchMut, Chunk, Format, LanesMut};
 pub use group::Group;
 pub use read::{Request, Source, mixing};
-pub use write::{LazyReader, Sink, responses};
+pub use write::{LazyReader, Sink};
 
 /// Samples that a thread moves to or from a file at a time, which stay in its cache.
 const BLOCK_SAMPLES: usize = 1 << 13;

@@ -3,16 +3,16 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use crossbeam_channel::unbounded;
 use rayon::ThreadPool;
-use wtile::{Complex32, Correlation, Polarization};
+use wtile::{Complex32, Polarization};
 use wtile_io::measurement_set::{Block, ModelColumns, Row, RowReader, Window};
 
+use super::cells::{join, responses};
 use super::cursor::Cursor;
 use super::load::{Load, Share};
-use super::{Chunk, Format, Group, file_threads};
-use crate::polarization::correlations;
+use super::{BatchMut, Chunk, Format, Group, file_threads};
 use crate::progress;
 use crate::selection::Observation;
 use crate::summary::{Skip, Summary, timed};
@@ -28,10 +28,38 @@ pub struct Sink<'a> {
     writer: Writer<'a>,
     /// The loads of a group of several bands, until the last is predicted.
     kept: Vec<Load<'a>>,
-    /// Samples that cannot be predicted are zero, and must not replace a column unless others can
-    /// be. So these rows of these sets wait while every value so far has been zero.
-    withheld: Vec<(Group, Vec<(usize, Range<u64>)>)>,
+    withheld: Withheld,
+}
+
+/// Samples that cannot be predicted are zero, and must not replace a column unless others can be.
+/// So nothing is written while every value so far has been zero.
+#[derive(Default)]
+struct Withheld {
     has_seen_flux: bool,
+    /// For each group, the sets and rows that are still to become zero.
+    rows: Vec<(Group, Vec<SetRows>)>,
+}
+
+type SetRows = (usize, Range<u64>);
+
+impl Withheld {
+    fn begin(&mut self, group: &Group) {
+        if !self.has_seen_flux {
+            self.rows.push((group.clone(), Vec::new()));
+        }
+    }
+
+    /// Whether a load of the group that was begun last is to be written now.
+    fn lets_pass(&mut self, load: &mut Load) -> bool {
+        let mut batches = load.chunks.iter_mut().flat_map(Chunk::batches);
+        let has_flux =
+            |lanes: BatchMut| (lanes.gridded().values.iter()).any(|its| *its != Complex32::ZERO);
+        self.has_seen_flux = self.has_seen_flux || batches.any(has_flux);
+        if let Some((_, rows)) = self.rows.last_mut().filter(|_| !self.has_seen_flux) {
+            rows.push((load.set, load.rows.clone()));
+        }
+        self.has_seen_flux
+    }
 }
 
 struct Writer<'a> {
@@ -47,37 +75,6 @@ struct Writer<'a> {
 
 /// Opens the set of a chunk, should its flags be needed.
 pub type LazyReader<'f, 'a> = dyn Fn() -> Result<RowReader<'a>> + 'f;
-
-/// What a unit of each plane adds to each correlation of a window, as [correlation][plane].
-pub fn responses(window: &Window, polarizations: &[Polarization]) -> Result<Vec<Vec<Complex32>>> {
-    let response = |correlation: Correlation, polarization: Polarization| {
-        let place = |feeds: [Correlation; 4]| feeds.iter().position(|&other| other == correlation);
-        match (
-            place(Correlation::LINEAR),
-            place(Correlation::CIRCULAR),
-            place(Correlation::STOKES),
-        ) {
-            (Some(element), ..) => Some(polarization.brightness(false)?[element]),
-            (_, Some(element), _) => Some(polarization.brightness(true)?[element]),
-            (.., stokes) => polarization
-                .is_stokes()
-                .then_some(f32::from(Polarization::IQUV[stokes?] == polarization).into()),
-        }
-    };
-    let of = |correlation| {
-        let lacking = |polarization| {
-            format!("a model of {polarization} cannot give the correlation {correlation:?}")
-        };
-        polarizations
-            .iter()
-            .map(|&plane| response(correlation, plane).with_context(|| lacking(plane)))
-            .collect()
-    };
-    correlations(&window.correlations)?
-        .into_iter()
-        .map(of)
-        .collect()
-}
 
 fn skip_row(row: &Row) -> Option<Skip> {
     (row.antennas[0] == row.antennas[1]).then_some(Skip::Autocorrelation)
@@ -115,8 +112,7 @@ impl<'a> Sink<'a> {
         Ok(Self {
             writer,
             kept: Vec::new(),
-            withheld: Vec::new(),
-            has_seen_flux: false,
+            withheld: Withheld::default(),
         })
     }
 
@@ -142,9 +138,6 @@ impl<'a> Sink<'a> {
         let Summary {
             samples, seconds, ..
         } = summary;
-        if band == 0 && !self.has_seen_flux {
-            self.withheld.push((group.clone(), Vec::new()));
-        }
         let mut predict = |load: &mut Load<'a>| {
             let (set, chunk) = (load.set, &mut load.chunks[band]);
             timed(&mut seconds.gridding, || {
@@ -154,65 +147,41 @@ impl<'a> Sink<'a> {
             bar.inc(chunk.counts.selected);
             anyhow::Ok(())
         };
-        let mut must_wait = |load: &mut Load| {
-            self.has_seen_flux = self.has_seen_flux || has_flux(load);
-            let waiting = self.withheld.last_mut().filter(|_| !self.has_seen_flux);
-            waiting.is_some_and(|(_, ranges)| {
-                ranges.push((load.set, load.rows.clone()));
-                true
-            })
-        };
+        if band == 0 {
+            self.withheld.begin(group);
+        }
+        if group.len() == 1 {
+            let fill = |load: &mut Load<'a>| predict(load).map(|()| self.withheld.lets_pass(load));
+            return writer.stream(
+                group,
+                limit,
+                [&mut seconds.reading, &mut seconds.writing],
+                fill,
+            );
+        }
 
-        std::thread::scope(|scope| {
-            let ((give_back, empty), (full, filled)) = (unbounded(), unbounded::<Load>());
-            (0..LOADS).for_each(|_| drop(give_back.send(Load::default())));
-            let writing = &mut seconds.writing;
-            let thread = scope.spawn(move || {
-                for mut load in filled {
-                    timed(writing, || writer.write(&mut load))?;
-                    let _ = give_back.send(load);
-                }
-                anyhow::Ok(())
-            });
-            let mut unwritten = None;
-            for &set in group.tracks.keys().filter(|_| band == 0) {
-                let mut cursor = writer.cursor(set, group, limit)?;
-                while !cursor.is_done() {
-                    let load = match group.len() {
-                        1 => unwritten.take().or_else(|| empty.recv().ok()),
-                        _ => Some(Load::default()),
-                    };
-                    // The channels close when the writer has failed.
-                    let Some(mut load) = load else { break };
-                    timed(&mut seconds.reading, || cursor.advance(&mut load, skip_row))?;
-                    if group.len() > 1 {
-                        self.kept.push(load);
-                        continue;
-                    }
-                    predict(&mut load)?;
-                    match must_wait(&mut load) {
-                        true => unwritten = Some(load),
-                        false => drop(full.send(load)),
-                    }
+        for &set in group.tracks.keys().filter(|_| band == 0) {
+            let mut cursor = writer.cursor(set, group, limit)?;
+            while !cursor.is_done() {
+                let load = self.kept.push_mut(Load::default());
+                timed(&mut seconds.reading, || cursor.advance(load, skip_row))?;
+            }
+        }
+        self.kept.iter_mut().try_for_each(predict)?;
+        if band + 1 == group.len() {
+            for mut load in self.kept.drain(..) {
+                if self.withheld.lets_pass(&mut load) {
+                    timed(&mut seconds.writing, || writer.write(&mut load))?;
                 }
             }
-            self.kept.iter_mut().try_for_each(&mut predict)?;
-            if band + 1 == group.len() {
-                for mut load in self.kept.drain(..) {
-                    if !must_wait(&mut load) {
-                        let _ = full.send(load);
-                    }
-                }
-            }
-            drop(full);
-            joined(thread)
-        })
+        }
+        Ok(())
     }
 
     /// Writes the zeros that have waited, and makes the column part of each set.
     pub fn finish(self, budget: u64) -> Result<()> {
         let writer = self.writer;
-        for (group, ranges) in &self.withheld {
+        for (group, ranges) in &self.withheld.rows {
             let mut zeros = Load::default();
             for (set, rows) in ranges {
                 let mut cursor =
@@ -226,11 +195,6 @@ impl<'a> Sink<'a> {
         }
         Ok(writer.columns.finish()?)
     }
-}
-
-fn has_flux(load: &mut Load) -> bool {
-    let mut lanes = load.chunks.iter_mut().flat_map(Chunk::batches);
-    lanes.any(|lanes| (lanes.gridded().values.iter()).any(|value| *value != Complex32::ZERO))
 }
 
 thread_local!(static CELLS: RefCell<Vec<Complex32>> = RefCell::default());
@@ -255,6 +219,41 @@ impl<'a> Writer<'a> {
         ))
     }
 
+    /// Has `fill` predict one load after another, and say whether to write it while it does the next.
+    fn stream(
+        &self,
+        group: &Group,
+        limit: u64,
+        [reading, writing]: [&mut f64; 2],
+        mut fill: impl FnMut(&mut Load<'a>) -> Result<bool>,
+    ) -> Result<()> {
+        std::thread::scope(|scope| {
+            let ((give_back, empty), (full, filled)) = (unbounded(), unbounded());
+            (0..LOADS).for_each(|_| drop(give_back.send(Load::default())));
+            let thread = scope.spawn(move || {
+                for (mut load, is_wanted) in filled {
+                    if is_wanted {
+                        timed(writing, || self.write(&mut load))?;
+                    }
+                    let _ = give_back.send(load);
+                }
+                anyhow::Ok(())
+            });
+            for &set in group.tracks.keys() {
+                let mut cursor = self.cursor(set, group, limit)?;
+                // The channels close when the thread has failed.
+                while let Some(mut load) = (!cursor.is_done()).then(|| empty.recv().ok()).flatten()
+                {
+                    timed(reading, || cursor.advance(&mut load, skip_row))?;
+                    let is_wanted = fill(&mut load)?;
+                    let _ = full.send((load, is_wanted));
+                }
+            }
+            drop(full);
+            joined(thread)
+        })
+    }
+
     fn write(&self, load: &mut Load) -> Result<()> {
         let set = self.index_of(load.set);
         let write = |responses: &Vec<_>, block: &Block, shares: &mut [Share]| {
@@ -266,46 +265,5 @@ impl<'a> Writer<'a> {
         };
         let prepare = |window: &Window| responses(window, self.polarizations);
         self.threads.install(|| load.each_block(prepare, write))
-    }
-}
-
-/// Makes rows of so many channels from shares that each have the next few.
-fn join(shares: &[Share], responses: &[Vec<Complex32>], channels: usize, cells: &mut [Complex32]) {
-    let (row_values, mut first) = (channels * responses.len(), 0);
-    for share in shares {
-        let width = share.planes.channels() * responses.len();
-        let rows = cells[first..]
-            .chunks_mut(row_values)
-            .map(|row| &mut row[..width]);
-        match share.planes.width() {
-            0 => (rows.zip(share.correlations.values.chunks_exact(width)))
-                .for_each(|(row, values)| row.copy_from_slice(values)),
-            planes => (rows.zip(
-                share
-                    .planes
-                    .values
-                    .chunks_exact(share.planes.channels() * planes),
-            ))
-            .for_each(|(row, values)| expand(values, responses, row)),
-        }
-        first += width;
-    }
-}
-
-/// From [sample, plane] to [sample, correlation].
-#[inline]
-fn expand(planes: &[Complex32], responses: &[Vec<Complex32>], correlations: &mut [Complex32]) {
-    correlations.fill(Complex32::ZERO);
-    for (correlation, row) in responses.iter().enumerate() {
-        for (plane, response) in row
-            .iter()
-            .enumerate()
-            .filter(|(_, response)| **response != Complex32::ZERO)
-        {
-            let samples = correlations
-                .chunks_exact_mut(responses.len())
-                .zip(planes.chunks_exact(row.len()));
-            samples.for_each(|(out, planes)| out[correlation] += response * planes[plane]);
-        }
     }
 }
