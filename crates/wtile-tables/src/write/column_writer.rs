@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::Target;
-use super::draft::{Draft, remove_unlisted, replace_table_file};
+use super::draft::{Draft, NextTableFile, remove_unlisted};
 use crate::cells::{Cells, Shapes};
 use crate::file::Meter;
 use crate::format::column::Column;
@@ -37,6 +37,8 @@ pub struct ColumnWriter {
     name: String,
     /// By the path of the plain table. Drafts are dropped before the locks are.
     parts: HashMap<PathBuf, Part>,
+    /// For the reference tables that lack the column.
+    listings: Vec<NextTableFile>,
     tables: Vec<Table>,
 }
 
@@ -71,6 +73,7 @@ impl ColumnWriter {
             name: wanted.name.to_owned(),
             tables: tables.collect::<Result<_>>()?,
             parts: HashMap::new(),
+            listings: Vec::new(),
         };
         let mut orders = HashMap::new();
         for table in &writer.tables {
@@ -99,6 +102,19 @@ impl ColumnWriter {
             let part = in_draft(plain, &orders[&plain.path], wanted.kind)?;
             writer.parts.insert(plain.path.clone(), part);
         }
+        for table in &all {
+            match table.body() {
+                Body::Plain(plain) => announce_change(plain)?,
+                Body::Reference { header, .. } if table.column(wanted.name).is_none() => {
+                    let mut header = header.clone();
+                    header.names.retain(|[own, _]| own != wanted.name);
+                    header.names.push([wanted.name; 2].map(str::to_owned));
+                    let next = NextTableFile::write(table.path(), &header.encode())?;
+                    writer.listings.push(next);
+                }
+                _ => {}
+            }
+        }
         Ok(writer)
     }
 
@@ -118,24 +134,16 @@ impl ColumnWriter {
 
     /// Makes the column part of each table.
     pub fn finish(mut self) -> Result<()> {
-        for table in Table::with_sources(&self.tables) {
-            match table.body() {
-                Body::Plain(plain) => {
-                    match self.parts.remove(&plain.path).and_then(|its| its.draft) {
-                        Some(draft) => draft.commit(plain)?,
-                        None => announce_change(plain)?,
-                    }
-                }
-                Body::Reference { header, .. } if table.column(&self.name).is_none() => {
-                    let mut header = header.clone();
-                    header.names.retain(|[own, _]| *own != self.name);
-                    header.names.push([self.name.clone(), self.name.clone()]);
-                    replace_table_file(table.path(), &header.encode())?;
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+        let all = Table::with_sources(&self.tables);
+        let mut drafts = Vec::from_iter(plain_ones(&all).filter_map(|plain| {
+            let draft = self.parts.remove(&plain.path)?.draft?;
+            Some((plain, draft))
+        }));
+        // The parts of a concatenation must agree in their columns, so nothing slow comes between
+        // the commits: neither a wait nor the removal of old files.
+        (drafts.iter()).try_for_each(|(plain, draft)| draft.wait_for_commit(plain))?;
+        (drafts.iter_mut()).try_for_each(|(plain, draft)| draft.commit(plain))?;
+        (self.listings.drain(..)).try_for_each(NextTableFile::make_current)
     }
 }
 
@@ -181,7 +189,8 @@ fn place_orders(
     }
 }
 
-/// Makes other processes that have the table open drop what they remember of its cells.
+/// Makes other processes that have the table open drop what they remember of its cells. They
+/// look when they next get the lock, so this comes first and holds wherever the writing stops.
 fn announce_change(plain: &Plain) -> Result<()> {
     let header = &plain.header;
     (plain.lock).renew_state(&plain.state, header.columns.len(), header.managers.len())
@@ -237,6 +246,7 @@ fn in_draft(plain: &Plain, order: &Order, kind: Kind) -> Result<Part> {
             target
         }
     };
+    draft.stage(plain)?;
     Ok(Part {
         target,
         draft: Some(draft),

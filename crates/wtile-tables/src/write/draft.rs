@@ -34,6 +34,7 @@ pub(super) struct Draft {
     replaces: bool,
     /// Whether cells that existed before will lie only in new files.
     holds_old_cells: bool,
+    next: Option<NextTableFile>,
 }
 
 impl Draft {
@@ -45,6 +46,7 @@ impl Draft {
             current: plain.header.managers.clone(),
             replaces: false,
             holds_old_cells: false,
+            next: None,
         }
     }
 
@@ -150,22 +152,37 @@ impl Draft {
         files.try_for_each(|(path, _)| settle(&self.folder, &path))
     }
 
-    /// casacore can use the table after each of these steps.
-    pub fn commit(mut self, plain: &Plain) -> Result<()> {
+    /// Writes the new form's `table.dat` beside the old, so that a commit needs no more space.
+    pub fn stage(&mut self, plain: &Plain) -> Result<()> {
+        // A commit clears the lock file's state, and meanwhile this must have the true row count.
+        if !is_current(&self.folder, &plain.header) {
+            NextTableFile::write(&self.folder, &plain.header.encode())?.make_current()?;
+        }
+        self.next = Some(NextTableFile::write(&self.folder, &self.header.encode())?);
+        Ok(())
+    }
+
+    /// Waits for all that a commit must: the disk, and those who have the old form open.
+    pub fn wait_for_commit(&self, plain: &Plain) -> Result<()> {
         if self.holds_old_cells {
             self.sync(|number| !lists(&self.current, number))?;
         }
         if self.replaces {
             plain.lock.wait_until_alone()?;
         }
-        // The lock file's state must go first, as it counts the columns and the managers. Until it
-        // is back, the row count of `table.dat` must be the true one.
-        replace_table_file(&self.folder, &plain.header.encode())?;
+        Ok(())
+    }
+
+    /// casacore can use the table after each of these steps.
+    pub fn commit(&mut self, plain: &Plain) -> Result<()> {
+        // The lock file's state must go first, as it counts the columns and the managers.
         plain.lock.clear_state()?;
-        let next = write_next_table_file(&self.folder, &self.header.encode())?;
-        // A rename that fails may yet have happened, so both forms keep their files until it is sure.
-        self.current.extend(self.header.managers.iter().cloned());
-        make_current(&self.folder, &next)?;
+        let renamed = self.next.take().expect("it has been staged").make_current();
+        // A rename that fails may yet have happened, so both forms keep their files unless it is sure.
+        if renamed.is_err() && !is_current(&self.folder, &plain.header) {
+            self.current.extend(self.header.managers.iter().cloned());
+        }
+        renamed?;
         self.current.clone_from(&self.header.managers);
         (plain.lock).renew_state(&plain.state, self.header.columns.len(), self.current.len())
     }
@@ -175,6 +192,10 @@ impl Drop for Draft {
     fn drop(&mut self) {
         remove_unlisted(&self.folder, &self.current);
     }
+}
+
+fn is_current(folder: &Path, header: &PlainFile) -> bool {
+    std::fs::read(folder.join(TABLE_FILE)).is_ok_and(|stored| stored == header.encode())
 }
 
 fn lists(managers: &[Manager], number: u32) -> bool {
@@ -217,23 +238,38 @@ fn settle(folder: &Path, path: &Path) -> Result<()> {
     settle().map_err(Error::write(path))
 }
 
-fn write_next_table_file(folder: &Path, bytes: &[u8]) -> Result<PathBuf> {
-    let path = write_new(folder.join(NEXT_TABLE_FILE), bytes)?.path;
-    settle(folder, &path).map(|()| path)
+/// The next `table.dat` of a table of any form. It is removed unless it is made current.
+pub(super) struct NextTableFile {
+    folder: PathBuf,
 }
 
-fn make_current(folder: &Path, next: &Path) -> Result<()> {
-    let path = folder.join(TABLE_FILE);
-    let rename = || {
-        let folder = File::open(folder)?;
-        // Some file systems cannot sync a folder.
-        let _ = folder.sync_all();
-        std::fs::rename(next, &path).inspect(|()| _ = folder.sync_all())
-    };
-    rename().map_err(Error::write(&path))
+impl NextTableFile {
+    pub fn write(folder: &Path, bytes: &[u8]) -> Result<Self> {
+        let next = Self {
+            folder: folder.to_owned(),
+        };
+        write_new(next.path(), bytes)?;
+        settle(folder, &next.path()).map(|()| next)
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(NEXT_TABLE_FILE)
+    }
+
+    pub fn make_current(self) -> Result<()> {
+        let path = self.folder.join(TABLE_FILE);
+        let rename = || {
+            let folder = File::open(&self.folder)?;
+            // Some file systems cannot sync a folder.
+            let _ = folder.sync_all();
+            std::fs::rename(self.path(), &path).inspect(|()| _ = folder.sync_all())
+        };
+        rename().map_err(Error::write(&path))
+    }
 }
 
-/// Gives a table of any form another `table.dat`, in one step.
-pub(super) fn replace_table_file(folder: &Path, bytes: &[u8]) -> Result<()> {
-    make_current(folder, &write_next_table_file(folder, bytes)?)
+impl Drop for NextTableFile {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(self.path());
+    }
 }
