@@ -45,7 +45,14 @@ impl<'a> Opener<'a> {
         table_file.metadata().map_err(Error::read(&table_file))?;
         let lock = Lock::take(path, self.locking)?;
         let file = DataFile::open(table_file, false, self.meter)?;
-        let mut part = |stored: &str| self.open_at(&resolve(&real_path, stored), depth + 1);
+        let mut part = |stored: &str| {
+            let its = resolve(&real_path, stored);
+            if let Err(cause) = its.join(TABLE_FILE).metadata() {
+                let problem = format!("it takes its rows from {}: {cause}", its.display());
+                return Err(Error::mismatch(&file.path, problem));
+            }
+            self.open_at(&its, depth + 1)
+        };
         let body = match TableFile::decode(&file.read(0, file.length)?, &file.path)? {
             TableFile::Plain(header) => {
                 let plain = Plain::new(path, header, lock, self.meter)?;
