@@ -155,6 +155,7 @@ const BITS: [[bool; 8]; 256] = {
 
 impl Buffer<'_> {
     /// `count` values from the value `at` on.
+    #[inline]
     pub(crate) fn part(&mut self, kind: Kind, at: usize, count: usize) -> Buffer<'_> {
         match self {
             Self::Bools(all) => Buffer::Bools(&mut all[at..][..count]),
@@ -182,6 +183,31 @@ impl Buffer<'_> {
                     tail.copy_from_slice(&bits[..tail.len()]);
                 }
             }
+        }
+    }
+
+    /// Takes the first of these native values, which have a byte for each bool.
+    pub(crate) fn fill_from_memory(self, values: &[u8]) {
+        match self {
+            Self::Bytes(out) => out.copy_from_slice(&values[..out.len()]),
+            Self::Bools(out) => {
+                (out.iter_mut().zip(values)).for_each(|(out, &byte)| *out = byte != 0)
+            }
+        }
+    }
+
+    /// Copies the first of its `count` equal parts to the others.
+    pub(crate) fn repeat_first(self, count: usize) {
+        fn repeat<T: Copy>(all: &mut [T], count: usize) {
+            let mut done = all.len() / count;
+            while done < all.len() {
+                all.copy_within(..done.min(all.len() - done), done);
+                done *= 2;
+            }
+        }
+        match self {
+            Self::Bools(all) => repeat(all, count),
+            Self::Bytes(all) => repeat(all, count),
         }
     }
 
@@ -264,7 +290,7 @@ mod tests {
 
     #[test]
     fn bits_go_to_any_place_and_come_back() {
-        for (bit, count) in (0..17).flat_map(|bit| (0..28).map(move |count| (bit, count))) {
+        for (bit, count) in (0..17usize).flat_map(|bit| (0..28).map(move |count| (bit, count))) {
             let bools = Vec::from_iter((0..count).map(|index| index % 3 == 0));
             let mut stored = vec![0xff; (bit + count).div_ceil(8)];
             store(

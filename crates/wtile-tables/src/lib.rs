@@ -17,6 +17,7 @@ mod managers;
 mod open;
 mod pieces;
 mod plain;
+mod runs;
 mod table;
 mod write;
 

@@ -11,7 +11,7 @@ const MAX_GAP: u64 = 1 << 10;
 /// Pieces share a system call up to this many bytes, which stay in a core's cache.
 const MAX_SPAN: u64 = 1 << 17;
 
-/// Values that are adjacent both in the file and in the buffer.
+/// Values that are adjacent in the file. In the buffer they are lines of equal length.
 #[derive(Clone, Copy, Debug)]
 struct Piece {
     /// Where it starts in the file.
@@ -19,6 +19,20 @@ struct Piece {
     /// The index of its first value in the buffer.
     at: usize,
     count: usize,
+    /// The values of each line.
+    line: usize,
+}
+
+impl Piece {
+    fn is_one_line(&self) -> bool {
+        self.line == self.count
+    }
+
+    /// The place of each line among its values, and in a buffer with this `step` between lines.
+    fn lines(&self, step: usize) -> impl Iterator<Item = (usize, usize)> {
+        let starts = (0..self.count).step_by(self.line.max(1));
+        starts.zip((self.at..).step_by(step.max(1)))
+    }
 }
 
 #[derive(Debug)]
@@ -26,6 +40,10 @@ pub(crate) struct Pieces {
     kind: Kind,
     order: Order,
     list: Vec<Piece>,
+    /// Pieces that are at most so many bytes apart share a system call.
+    pub max_gap: u64,
+    /// The values in the buffer from one line of a piece to the next.
+    step: usize,
 }
 
 impl Pieces {
@@ -34,6 +52,8 @@ impl Pieces {
             kind,
             order,
             list: Vec::new(),
+            max_gap: MAX_GAP,
+            step: 0,
         }
     }
 
@@ -42,23 +62,48 @@ impl Pieces {
     pub fn push(&mut self, bit: u64, at: usize, count: usize) {
         let bits = self.kind.bits();
         match self.list.last_mut() {
-            Some(last) if last.at + last.count == at && end(last, bits) == bit => {
-                last.count += count
+            Some(last)
+                if last.at + last.count == at && end(last, bits) == bit && last.is_one_line() =>
+            {
+                last.count += count;
+                last.line = last.count;
             }
-            _ => self.list.push(Piece { bit, at, count }),
+            _ => self.list.push(Piece {
+                bit,
+                at,
+                count,
+                line: count,
+            }),
         }
+    }
+
+    /// As `push`, for `lines` of `line` values that lie `step` apart in the buffer. All pieces
+    /// must have the same `step`.
+    #[inline]
+    pub fn push_lines(&mut self, bit: u64, at: usize, line: usize, lines: usize, step: usize) {
+        let count = line * lines;
+        if lines == 1 || line == step {
+            return self.push(bit, at, count);
+        }
+        self.step = step;
+        self.list.push(Piece {
+            bit,
+            at,
+            count,
+            line,
+        });
     }
 
     /// Groups of pieces that lie close together, each with the bytes that it spans.
     fn spans(&mut self) -> impl Iterator<Item = (Range<u64>, &[Piece])> {
         self.list.sort_by_key(|piece| piece.bit);
-        let (bits, mut rest) = (self.kind.bits(), &self.list[..]);
+        let (bits, max_gap, mut rest) = (self.kind.bits(), self.max_gap, &self.list[..]);
         std::iter::from_fn(move || {
             let first = rest.first()?;
             let mut span = first.bit / 8..end(first, bits).div_ceil(8);
             let joins = |piece: &&Piece| {
                 let last = span.end.max(end(piece, bits).div_ceil(8));
-                let is_near = piece.bit / 8 <= span.end + MAX_GAP && last - span.start <= MAX_SPAN;
+                let is_near = piece.bit / 8 <= span.end + max_gap && last - span.start <= MAX_SPAN;
                 span.end = if is_near { last } else { span.end };
                 is_near
             };
@@ -68,9 +113,11 @@ impl Pieces {
     }
 
     pub fn read(mut self, file: &DataFile, out: &mut Buffer) -> Result<()> {
-        let (kind, order, mut scratch) = (self.kind, self.order, Scratch::default());
+        let (kind, order, step) = (self.kind, self.order, self.step);
+        let (mut scratch, mut bools) = (Scratch::default(), Vec::new());
         for (span, pieces) in self.spans() {
             if let [piece] = pieces
+                && piece.is_one_line()
                 && let Buffer::Bytes(bytes) = out.part(kind, piece.at, piece.count)
             {
                 file.read_into(span.start, bytes)?;
@@ -80,8 +127,32 @@ impl Pieces {
             let stored = scratch.of(file, &span)?;
             file.read_into(span.start, stored)?;
             for piece in pieces {
-                (out.part(kind, piece.at, piece.count)).fill(stored, piece.bit - 8 * span.start);
-                (out.part(kind, piece.at, piece.count)).make_native(kind, order);
+                let bit = piece.bit - 8 * span.start;
+                match out {
+                    _ if piece.is_one_line() => {
+                        (out.part(kind, piece.at, piece.count)).fill(stored, bit)
+                    }
+                    Buffer::Bytes(out) => {
+                        let size = kind.bytes();
+                        let values = &stored[(bit / 8) as usize..][..piece.count * size];
+                        scatter(
+                            values,
+                            piece.line * size,
+                            &mut out[piece.at * size..],
+                            step * size,
+                        )
+                    }
+                    Buffer::Bools(out) => {
+                        bools.resize(piece.count, false);
+                        Buffer::Bools(&mut bools).fill(stored, bit);
+                        scatter(&bools, piece.line, &mut out[piece.at..], step)
+                    }
+                }
+            }
+            for piece in pieces.iter().take_while(|_| order != Order::NATIVE) {
+                for (_, at) in piece.lines(step) {
+                    out.part(kind, at, piece.line).make_native(kind, order);
+                }
             }
         }
         Ok(())
@@ -89,20 +160,29 @@ impl Pieces {
 
     /// `values` are native, with a byte for each bool. Bytes between the pieces keep their values.
     pub fn write(mut self, file: &DataFile, values: &[u8]) -> Result<()> {
-        let (kind, order, mut scratch) = (self.kind, self.order, Scratch::default());
-        let of = |piece: &Piece| &values[piece.at * kind.bytes()..][..piece.count * kind.bytes()];
+        let (kind, order, step) = (self.kind, self.order, self.step);
+        let mut scratch = Scratch::default();
+        let of = |at: usize, count: usize| &values[at * kind.bytes()..][..count * kind.bytes()];
         for (span, pieces) in self.spans() {
             if let [piece] = pieces
+                && piece.is_one_line()
                 && kind != Kind::Bool
                 && order == Order::NATIVE
             {
-                file.write(span.start, of(piece))?;
+                file.write(span.start, of(piece.at, piece.count))?;
                 continue;
             }
             let change = |stored: &mut [u8]| {
                 for piece in pieces {
                     let bit = piece.bit - 8 * span.start;
-                    store(kind, of(piece), stored, bit);
+                    for (first, at) in piece.lines(step) {
+                        store(
+                            kind,
+                            of(at, piece.line),
+                            stored,
+                            bit + first as u64 * kind.bits(),
+                        );
+                    }
                     let length = kind.stored_bytes(piece.count) as usize;
                     order.swap(kind, &mut stored[(bit / 8) as usize..][..length]);
                 }
@@ -120,6 +200,22 @@ impl Pieces {
             }
         }
         Ok(())
+    }
+}
+
+/// Copies each `line` of the values to `out`, `step` apart.
+fn scatter<T: Copy>(values: &[T], line: usize, out: &mut [T], step: usize) {
+    let mut copy = |line: usize| {
+        for (values, out) in values.chunks_exact(line).zip(out.chunks_mut(step)) {
+            out[..line].copy_from_slice(values);
+        }
+    };
+    // One channel of flags, weights or visibilities is copied with no call.
+    match line {
+        4 => copy(4),
+        16 => copy(16),
+        32 => copy(32),
+        _ => copy(line),
     }
 }
 

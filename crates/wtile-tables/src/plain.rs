@@ -9,7 +9,7 @@ use crate::format::column::Column;
 use crate::format::decoder::Decoder;
 use crate::format::record::{Record, Value};
 use crate::format::table_file::{MAX_ROWS, PlainFile, TABLE_FILE};
-use crate::kind::{Buffer, Kind, Order, change_precision};
+use crate::kind::{Buffer, Element, Kind, Order, change_precision};
 use crate::lock::{Lock, State};
 use crate::managers::{Site, Store};
 use crate::{Error, Result};
@@ -113,6 +113,12 @@ impl Plain {
             _ => store.read(cells, self, out)?,
         }
         Ok(())
+    }
+
+    /// The numbers in a column of antennas, which some managers need to decode others.
+    pub fn antennas(&self, column: &str, rows: &[u64]) -> Result<Vec<i32>> {
+        let (cells, mut numbers) = (Cells::whole(column, rows, &[]), vec![0; rows.len()]);
+        (self.read(&cells, Kind::I32, i32::buffer(&mut numbers))).map(|()| numbers)
     }
 
     pub fn cell(&self, name: &str, row: u64) -> Result<Option<Value>> {

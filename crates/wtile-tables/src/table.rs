@@ -15,6 +15,7 @@ use crate::kind::Element;
 use crate::lock::Locking;
 use crate::open::{Opener, resolve};
 use crate::plain::Plain;
+use crate::runs::count_within;
 use crate::{Error, Result};
 
 /// An open table. Any number of threads may read it at once.
@@ -258,9 +259,8 @@ impl Table {
         rows: &[u64],
         visit: &mut dyn FnMut(Held) -> Result<()>,
     ) -> Result<()> {
-        let last = rows.iter().copied().fold(0, u64::max);
-        if !rows.is_empty() && last >= self.rows() {
-            let problem = format!("there is no row {last}");
+        if let Some(row) = rows.get(count_within(rows, &(0..self.rows()))) {
+            let problem = format!("there is no row {row}");
             return Err(Error::mismatch(self.path(), problem));
         }
         match self.body() {
@@ -281,8 +281,8 @@ impl Table {
                 while let Some(&row) = rows.get(before) {
                     let index = ends.partition_point(|&end| end <= row);
                     let its = index.checked_sub(1).map_or(0, |last| ends[last])..ends[index];
-                    let inside = rows[before..].iter().take_while(|row| its.contains(row));
-                    let own = Vec::from_iter(inside.map(|row| row - its.start));
+                    let inside = &rows[before..][..count_within(&rows[before..], &its)];
+                    let own = Vec::from_iter(inside.iter().map(|row| row - its.start));
                     parts[index].each_holder(column, &own, &mut |held| {
                         let first = before + held.first;
                         visit(Held { first, ..held })

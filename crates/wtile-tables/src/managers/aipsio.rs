@@ -172,13 +172,8 @@ impl Store for AipsIo {
             Form::Direct(shape, all) => {
                 for (index, &row) in cells.rows.iter().enumerate() {
                     let start = self.index(row)? * shape.iter().product::<usize>() + values.start;
-                    let held = &all[start * size..][..values.len() * size];
-                    match out.part(self.kind, index * values.len(), values.len()) {
-                        Buffer::Bytes(out) => out.copy_from_slice(held),
-                        Buffer::Bools(out) => {
-                            (out.iter_mut().zip(held)).for_each(|(out, &byte)| *out = byte != 0)
-                        }
-                    }
+                    (out.part(self.kind, index * values.len(), values.len()))
+                        .fill_from_memory(&all[start * size..]);
                 }
                 Ok(())
             }

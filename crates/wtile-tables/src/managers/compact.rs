@@ -1,6 +1,8 @@
 //! DP3's three compact managers, which leave out what repeats. Each has one little-endian file of
 //! records of equal size.
 
+use std::ops::Range;
+
 use super::{Site, Store};
 use crate::Result;
 use crate::cells::{Cells, Shapes};
@@ -9,6 +11,7 @@ use crate::format::decoder::Decoder;
 use crate::kind::{Buffer, Element, Kind, Order};
 use crate::pieces::Pieces;
 use crate::plain::Plain;
+use crate::runs::{consecutive, each_run};
 
 const OUTER_HEADER_BYTES: u64 = 28;
 const TAG_BYTES: usize = 8;
@@ -60,6 +63,15 @@ impl Records {
     }
 }
 
+/// The rows of the time step that holds `row`, and its number. The `period` is zero while there
+/// has been only one.
+fn time_step(row: u64, period: u64) -> (Range<u64>, u64) {
+    match row.checked_div(period) {
+        Some(step) => (step * period..(step + 1).saturating_mul(period), step),
+        None => (0..u64::MAX, 0),
+    }
+}
+
 /// ANTENNA1 and ANTENNA2, for the rows of one time step.
 pub(super) struct AntennaPairs {
     records: Records,
@@ -83,14 +95,19 @@ impl Store for AntennaPairs {
     }
 
     fn read(&self, cells: &Cells, _: &Plain, out: Buffer) -> Result<()> {
-        let (period, mut pieces) = (
-            self.records.numbers[0],
-            Pieces::new(Kind::I32, Order::Little),
-        );
-        for (index, &row) in cells.rows.iter().enumerate() {
-            let record = row.checked_rem(period).unwrap_or(row);
-            pieces.push(self.records.bit(record)?, 2 * index, 2);
-        }
+        let mut pieces = Pieces::new(Kind::I32, Order::Little);
+        let period = self.records.numbers[0];
+        each_run(
+            cells.rows,
+            |row| Ok(time_step(row, period)),
+            |step, before, rows| {
+                for (run, row) in consecutive(rows) {
+                    let bit = self.records.bit(row - step * period)?;
+                    pieces.push(bit, 2 * (before + run.start), 2 * run.len());
+                }
+                Ok(())
+            },
+        )?;
         let mut pairs = vec![[0i32; 2]; cells.rows.len()];
         pieces.read(
             &self.records.file,
@@ -112,35 +129,23 @@ impl Uvw {
         records.expect_size(size_of::<[f64; 3]>() as u64).map(Self)
     }
 
-    /// The offset of one of each row's antennas.
-    fn offsets(&self, rows: &[u64], column: &str, table: &Plain) -> Result<Vec<[f64; 3]>> {
+    /// The offset of each antenna in a time step. Those that the file lacks are left out.
+    fn offsets(&self, step: u64) -> Result<Vec<[f64; 3]>> {
         let Self(records) = self;
-        let [block_rows, reference, count] = [0, 1, 2].map(|index| records.numbers[index]);
-        let mut antennas = vec![0i32; rows.len()];
-        let cells = Cells::whole(column, rows, &[]);
-        table.read(&cells, Kind::I32, i32::buffer(&mut antennas))?;
-        let antennas = antennas.into_iter().map(|antenna| antenna as u32 as u64);
-
-        // The rows of a time step want the same few records, so the range of them is read once.
-        let mut wanted = Vec::with_capacity(rows.len());
-        for (&row, antenna) in rows.iter().zip(antennas) {
-            if antenna >= count && block_rows > 0 {
-                let problem = format!("it has {count} antennas, but {column} is {antenna}");
-                return Err(records.file.damaged(problem));
-            }
-            let before =
-                (row.checked_div(block_rows).unwrap_or(0)).saturating_mul(count.saturating_sub(1));
-            let record = before.saturating_add(antenna - u64::from(antenna > reference));
-            wanted.push((antenna != reference).then_some(record));
+        let [period, reference, antennas] = [0, 1, 2].map(|index| records.numbers[index]);
+        let stored = if period > 0 {
+            antennas.saturating_sub(1)
+        } else {
+            u64::MAX
+        };
+        let bytes = stored.saturating_mul(records.size);
+        let start = step.saturating_mul(bytes).saturating_add(records.start);
+        let bytes = records.file.read_up_to(start, bytes)?;
+        let numbers = bytes.as_chunks().0.as_chunks().0.iter();
+        let mut offsets = Vec::from_iter(numbers.map(|its| its.map(f64::from_le_bytes)));
+        if reference <= offsets.len() as u64 {
+            offsets.insert(reference as usize, [0.0; 3]);
         }
-        let mut offsets = vec![[0.0; 3]; rows.len()];
-        let mut pieces = Pieces::new(Kind::F64, Order::Little);
-        for (index, record) in wanted.into_iter().enumerate() {
-            if let Some(record) = record {
-                pieces.push(records.bit(record)?, 3 * index, 3);
-            }
-        }
-        pieces.read(&records.file, &mut f64::buffer(offsets.as_flattened_mut()))?;
         Ok(offsets)
     }
 }
@@ -152,11 +157,32 @@ impl Store for Uvw {
     }
 
     fn read(&self, cells: &Cells, table: &Plain, out: Buffer) -> Result<()> {
-        let first = self.offsets(cells.rows, "ANTENNA1", table)?;
-        let second = self.offsets(cells.rows, "ANTENNA2", table)?;
-        let pairs = first.iter().zip(&second);
-        let uvw = pairs.flat_map(|(p, q)| cells.values().map(move |axis| q[axis] - p[axis]));
-        out.fill(bytemuck::cast_slice(&Vec::from_iter(uvw)), 0);
+        let first = table.antennas("ANTENNA1", cells.rows)?;
+        let second = table.antennas("ANTENNA2", cells.rows)?;
+        let (period, mut uvw) = (self.0.numbers[0], vec![[0.0; 3]; cells.rows.len()]);
+        each_run(
+            cells.rows,
+            |row| Ok(time_step(row, period)),
+            |step, before, rows| {
+                let offsets = self.offsets(step)?;
+                let offset = |antenna: i32| {
+                    let lacks = || format!("it lacks antenna {antenna} in time step {step}");
+                    (offsets.get(antenna as usize)).ok_or_else(|| self.0.file.damaged(lacks()))
+                };
+                for index in before..before + rows.len() {
+                    let (p, q) = (offset(first[index])?, offset(second[index])?);
+                    uvw[index] = std::array::from_fn(|axis| q[axis] - p[axis]);
+                }
+                Ok(())
+            },
+        )?;
+        match cells.values() {
+            Range { start: 0, end: 3 } => out.fill(bytemuck::cast_slice(&uvw), 0),
+            axes => {
+                let part = Vec::from_iter(uvw.iter().flat_map(|all| &all[axes.clone()]).copied());
+                out.fill(bytemuck::cast_slice(&part), 0)
+            }
+        }
         Ok(())
     }
 }

@@ -2,13 +2,14 @@
 
 use super::indirect::Arrays;
 use super::standard::HEADER_BYTES;
-use super::{Site, Store, each_run, entry_of, lacks_row, manager_file};
+use super::{Site, Store, entry_of, lacks_row, manager_file};
 use crate::cells::{Cells, Shapes};
 use crate::file::DataFile;
 use crate::format::decoder::Decoder;
 use crate::format::record::Value;
 use crate::kind::{Buffer, Kind, Order};
 use crate::plain::Plain;
+use crate::runs::each_run;
 use crate::{Error, Result};
 
 pub(crate) const CLASS: &str = "IncrementalStMan";
@@ -169,10 +170,9 @@ impl Store for Incremental {
         let (kind, values) = (self.kind, cells.values());
         (self.buckets).each_value(cells.rows, |first, count, mut value| {
             let stored = value.take(kind.stored_bytes(values.end) as usize)?;
-            for index in first..first + count {
-                let cell = out.part(kind, index * values.len(), values.len());
-                cell.fill(stored, values.start as u64 * kind.bits());
-            }
+            let mut run = out.part(kind, first * values.len(), count * values.len());
+            (run.part(kind, 0, values.len())).fill(stored, values.start as u64 * kind.bits());
+            run.repeat_first(count);
             Ok(())
         })?;
         out.make_native(kind, self.buckets.order);

@@ -12,6 +12,8 @@ use crate::pieces::Pieces;
 /// Enough for the head of an array with six axes. Longer ones are read one by one.
 const HEAD_BYTES: usize = 32;
 const MAX_HEAD_BYTES: u64 = 256;
+/// Heads are tiny, so a system call for each would cost more than reading the arrays between.
+const MAX_HEAD_GAP: u64 = 1 << 13;
 
 pub(super) struct Arrays {
     file: DataFile,
@@ -41,22 +43,26 @@ impl Arrays {
         offset + self.prefix + 4 * (1 + axes as u64)
     }
 
-    fn shape_in(&self, head: &[u8], offset: u64) -> Result<Vec<usize>> {
+    fn shape_in(&self, head: &[u8]) -> Result<Vec<usize>> {
         let mut head = Decoder::new(head, self.order, &self.file.path);
         head.take(self.prefix as usize)?;
         let shape = Some(head.bare_shape()?).filter(|shape| !shape.is_empty());
-        let shape = shape.unwrap_or(vec![0]);
-        let bytes = self.kind.stored_bytes(shape.iter().product());
-        (self.file).check(self.start(offset, shape.len()), bytes)?;
-        Ok(shape)
+        Ok(shape.unwrap_or(vec![0]))
     }
 
     fn shape_at(&self, offset: u64) -> Result<Vec<usize>> {
-        self.shape_in(&self.file.read_up_to(offset, MAX_HEAD_BYTES)?, offset)
+        self.shape_in(&self.file.read_up_to(offset, MAX_HEAD_BYTES)?)
+    }
+
+    /// Refuses an array that runs past the file's end.
+    fn check(&self, offset: u64, shape: &[usize]) -> Result<()> {
+        let bytes = self.kind.stored_bytes(shape.iter().product());
+        self.file.check(self.start(offset, shape.len()), bytes)
     }
 
     pub fn shapes(&self, offsets: &[u64], shapes: &mut Shapes) -> Result<()> {
         let mut pieces = Pieces::new(Kind::U8, self.order);
+        pieces.max_gap = MAX_HEAD_GAP;
         for (index, &offset) in offsets.iter().enumerate().filter(|its| *its.1 != 0) {
             self.file.check(offset, 1)?;
             let length = (self.file.length - offset).min(HEAD_BYTES as u64);
@@ -64,10 +70,20 @@ impl Arrays {
         }
         let mut heads = vec![[0; HEAD_BYTES]; offsets.len()];
         pieces.read(&self.file, &mut Buffer::Bytes(heads.as_flattened_mut()))?;
+        // The last shape and the bytes that gave it, since most cells repeat them.
+        let (mut shape, mut known) = (Vec::new(), None);
         for (head, &offset) in heads.iter().zip(offsets) {
-            let shape = (offset != 0)
-                .then(|| (self.shape_in(head, offset)).or_else(|_| self.shape_at(offset)));
-            shapes.push(1, shape.transpose()?.as_deref());
+            if offset == 0 {
+                shapes.push(1, None);
+                continue;
+            }
+            let own = |axes| head.get(self.prefix as usize..self.start(0, axes) as usize);
+            if known.is_none() || known != own(shape.len()) {
+                shape = self.shape_in(head).or_else(|_| self.shape_at(offset))?;
+                known = own(shape.len());
+            }
+            self.check(offset, &shape)?;
+            shapes.push(1, Some(&shape));
         }
         Ok(())
     }

@@ -91,7 +91,7 @@ impl<'a> Site<'a> {
             "AntennaPairStMan" => Box::new(compact::AntennaPairs::open(self)?),
             "UvwStMan" => Box::new(compact::Uvw::open(self)?),
             "StokesIStMan" => Box::new(compact::StokesI::open(self)?),
-            class if tiled::CLASSES.contains(&class) => Box::new(tiled::Tiled::open(self)?),
+            class if tiled::CLASSES.contains(&class) => tiled::open(self)?,
             _ => return Err(self.unsupported()),
         })
     }
@@ -143,24 +143,6 @@ pub(crate) fn manager_file(folder: &Path, number: u32, ending: &str) -> PathBuf 
 /// The error for a row that a manager's index does not reach.
 fn lacks_row(file: &DataFile, row: u64) -> Error {
     file.damaged(format!("it does not hold row {row}"))
-}
-
-/// Cuts `rows` wherever the range that `locate` finds for one row ends. `visit` gets what else it
-/// found, the index of the run's first row, and the run.
-fn each_run<T>(
-    rows: &[u64],
-    mut locate: impl FnMut(u64) -> Result<(std::ops::Range<u64>, T)>,
-    mut visit: impl FnMut(T, usize, &[u64]) -> Result<()>,
-) -> Result<()> {
-    let mut first = 0;
-    while let Some(&row) = rows.get(first) {
-        let (range, found) = locate(row)?;
-        let later = rows[first + 1..].iter();
-        let count = 1 + later.take_while(|row| range.contains(row)).count();
-        visit(found, first, &rows[first..first + count])?;
-        first += count;
-    }
-    Ok(())
 }
 
 /// The rows of the entry that holds `row`, and its index. `ends` has the row after each entry's last.

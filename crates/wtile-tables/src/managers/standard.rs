@@ -1,7 +1,7 @@
 //! `StandardStMan`: buckets of equal size, each with some rows of several columns.
 
 use super::indirect::Arrays;
-use super::{Overwrite, Site, Store, each_run, entry_of, lacks_row};
+use super::{Overwrite, Site, Store, entry_of, lacks_row};
 use crate::cells::{Cells, Shapes};
 use crate::file::DataFile;
 use crate::format::decoder::Decoder;
@@ -11,6 +11,7 @@ use crate::format::table_file::TABLE_FILE;
 use crate::kind::{Buffer, Kind, Order};
 use crate::pieces::Pieces;
 use crate::plain::Plain;
+use crate::runs::{consecutive, each_run};
 use crate::{Error, Result};
 
 pub(crate) const CLASS: &str = "StandardStMan";
@@ -180,9 +181,14 @@ impl Standard {
         };
         each_run(cells.rows, locate, |(first_row, start), first, rows| {
             let start = 8 * start + values.start as u64 * kind.bits();
-            for (index, row) in (first..).zip(rows) {
+            let mut push = |index: usize, row: u64, count: usize| {
                 let bit = start + (row - first_row) * cell_bits;
-                pieces.push(bit, index * values.len(), values.len());
+                pieces.push(bit, (first + index) * values.len(), count * values.len());
+            };
+            if values.len() as u64 * kind.bits() == cell_bits {
+                consecutive(rows).for_each(|(run, row)| push(run.start, row, run.len()));
+            } else {
+                (rows.iter().enumerate()).for_each(|(index, &row)| push(index, row, 1));
             }
             Ok(())
         })?;

@@ -1,7 +1,8 @@
 //! Reading, held against python-casacore.
 //!
 //! `WTILE_PYTHON` names an interpreter that has it, and `WTILE_DATA` the folder that holds the
-//! archives of real sets in `ms/` and `released/`.
+//! archives of real sets in `ms/` and `released/`. Tables that Python cannot make need `g++` and
+//! casacore's headers.
 
 mod compare;
 mod report;
@@ -11,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use compare::assert_equal;
+use tempfile::TempDir;
+use wtile_tables::{Cells, Error, Table};
 
 fn variable(name: &str) -> PathBuf {
     (std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set"))).into()
@@ -88,4 +91,94 @@ random_tables! {
     random_dysco_tables_read_as_in_casacore: "dysco",
     random_compact_tables_read_as_in_casacore: "compact",
     random_selections_and_joins_read_as_in_casacore: "derived",
+}
+
+/// The folder that has the tables, and the reports on them.
+fn special_tables(kind: &str) -> (TempDir, Vec<u8>) {
+    let folder = tempfile::tempdir().unwrap();
+    let reports = python("special_tables.py", &[kind.as_ref(), folder.path()]);
+    (folder, reports)
+}
+
+fn assert_special_tables_equal(kind: &str) -> TempDir {
+    let (folder, reports) = special_tables(kind);
+    let tally = assert_equal(&reports);
+    assert!(tally.cells > 0 && tally.refused_columns == 0);
+    folder
+}
+
+#[test]
+#[ignore = "needs python-casacore"]
+fn partly_filled_dysco_blocks_read_as_in_casacore() {
+    assert_special_tables_equal("partial_blocks");
+}
+
+/// One after another, so that the disk needs room for only one.
+#[test]
+#[ignore = "needs python-casacore"]
+fn files_too_large_for_32_bits_read_as_in_casacore() {
+    for (kind, file, least) in [
+        ("large_shape", "TiledShapeStMan/table.f0_TSM1", 1 << 32),
+        ("large_cell", "TiledCellStMan/table.f0_TSM0", 1 << 32),
+        ("large_standard", "StandardStMan/table.f0i", 1 << 32),
+        ("large_aipsio", "StManAipsIO/table.f0i", 1 << 31),
+    ] {
+        let folder = assert_special_tables_equal(kind);
+        assert!(folder.path().join(file).metadata().unwrap().len() > least);
+    }
+}
+
+fn assert_only_one_column_is_refused(folder: &Path, manager: &str) {
+    let table = Table::open(&folder.join(format!("refused-{manager}"))).unwrap();
+    let plain = table.read::<i32>(&Cells::whole("PLAIN", &[0, 1, 2], &[]));
+    assert_eq!(plain.unwrap(), [0, 977, 1954]);
+    let error = table.cell("LACKED", 0).unwrap_err();
+    assert!(matches!(error, Error::Unsupported { .. }), "{error}");
+    let reason = format!("its column LACKED is stored by {manager}");
+    assert!(error.to_string().contains(&reason), "{error}");
+}
+
+#[test]
+#[ignore = "needs python-casacore"]
+fn sisco_is_refused_by_name() {
+    assert_only_one_column_is_refused(special_tables("sisco").0.path(), "SiscoStMan");
+}
+
+#[test]
+#[ignore = "needs python-casacore"]
+fn rare_tables_read_as_in_casacore_or_are_refused_by_name() {
+    let temporary = tempfile::tempdir().unwrap();
+    let (folder, program) = (temporary.path(), temporary.path().join("program"));
+    let mut compiler = Command::new("g++");
+    compiler
+        .arg(beside("rare_tables.cc"))
+        .arg("-o")
+        .arg(&program);
+    run(compiler.args(["-std=c++17", "-lcasa_tables", "-lcasa_casa"]));
+    run(Command::new(program).current_dir(folder));
+
+    let mut tables = tables_in(folder);
+    let named = |start| {
+        move |path: &mut PathBuf| {
+            path.file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .starts_with(start)
+        }
+    };
+    assert_eq!(tables.extract_if(.., named("refused")).count(), 3);
+    let unsigned = Vec::from_iter(tables.extract_if(.., named("ushort")));
+    assert_eq!(unsigned.len(), 6);
+    for table in unsigned.iter().map(|path| Table::open(path).unwrap()) {
+        assert_eq!(table.read_cell::<u16>("SCALAR", 2).unwrap(), [1954]);
+        assert_eq!(table.read_cell::<u16>("ARRAY", 1).unwrap(), [131, 138]);
+    }
+    let tally = assert_equal(&python("report.py", &tables));
+    assert_eq!((tally.tables, tally.refused_columns), (12, 0));
+
+    assert_only_one_column_is_refused(folder, "CompressComplex");
+    assert_only_one_column_is_refused(folder, "VirtualTaQLColumn");
+    let error = Table::open(&folder.join("refused-container")).unwrap_err();
+    assert!(matches!(&error, Error::Unsupported { feature, .. } if feature.contains("table.mf")));
 }

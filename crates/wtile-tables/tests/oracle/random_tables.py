@@ -12,7 +12,6 @@ from report import KINDS, report
 
 # Python cannot make columns of ushort.
 NUMBERS = [kind for kind, (_, dtype) in KINDS.items() if dtype and kind != "ushort"]
-TILED_NUMBERS = [kind for kind in NUMBERS if kind != "int64"]
 DIRECT, FIXED_SHAPE = 1, 4
 FAMILIES = ["standard", "incremental", "aipsio", "tiled", "dysco", "compact", "derived"]
 DYSCO_SETTINGS = list(
@@ -197,7 +196,7 @@ class Draw:
         shapes = [self.shape(axes) for _ in range(1 if is_fixed else 3)]
         columns = [
             Column(next(self.names), kind, shapes[0] if is_fixed else None, axes)
-            for kind in self.rng.choice([*TILED_NUMBERS, "boolean"], self.number(1, 4)).tolist()
+            for kind in self.rng.choice([*NUMBERS, "boolean"], self.number(1, 4)).tolist()
         ]
         tile = [self.number(1, length + 1) for length in reversed(shapes[0])]
         tile += [] if class_name == "TiledCellStMan" else [self.number(1, min(rows + 2, 40))]
@@ -209,24 +208,28 @@ class Draw:
     def tiled(self, path):
         rows = self.rows()
         groups = [self.tiled_group(rows) for _ in range(self.number(1, 2 if self.is_small else 3))]
-        columns = [column for group in groups for column in group[0]]
-        with self.create(path, rows, columns, [group[1] for group in groups]) as target:
+        first, later = groups[:2], groups[2:]
+        columns = [column for group in first for column in group[0]]
+        with self.create(path, self.number(0, rows), columns, [its[1] for its in first]) as target:
+            for columns, its, _ in later:
+                target.addcols(description(columns), its)
+            target.addrows(rows - target.nrows())
             for columns, _, shapes in groups:
                 for row in self.rng.permutation(rows).tolist() if self.chance() else range(rows):
                     for column in columns if shapes[row] is not None else []:
                         target.putcell(column.name, row, self.values(column.kind, shapes[row]))
             self.decorate(target)
 
-    def baselines(self, has_autos):
-        """ANTENNA1, ANTENNA2 and the time step of each row, and the rows of a step."""
+    def baselines(self, least_steps):
+        """ANTENNA1, ANTENNA2 and the time step of each row."""
         antennas = self.number(3, 3 if self.is_small else 7)
-        pairs = np.transpose(np.triu_indices(antennas, 0 if has_autos else 1))
-        steps = self.number(2, 4)
+        pairs = np.transpose(np.triu_indices(antennas, self.number(0, 1)))
+        steps = self.number(least_steps, 4)
         first, second = np.tile(pairs, (steps, 1)).T.astype("i4")
-        return first, second, np.arange(steps).repeat(len(pairs)), len(pairs)
+        return first, second, np.arange(steps).repeat(len(pairs))
 
-    def dysco(self, path):
-        first, second, steps, block = self.baselines(self.chance())
+    def dysco(self, path, lacks_last_row=False):
+        first, second, steps = self.baselines(least_steps=2)
         shape = [self.number(1, 3 if self.is_small else 11), self.choice([1, 2, 4])]
         # The step is prime to the count, so a few seeds vary every setting and 96 try all.
         bits, distribution, normalisation = DYSCO_SETTINGS[self.seed * 17 % len(DYSCO_SETTINGS)]
@@ -235,7 +238,7 @@ class Draw:
             "weightBitCount": self.choice(DYSCO_SETTINGS)[0],
             "distribution": distribution,
             "normalization": normalisation,
-            "studentTNu": self.choice([1.0, 2.5, 5.0]),
+            "studentTNu": self.choice([0.5, 1.0, 2.5, 5.0, 30.0]),
             "distributionTruncation": self.choice([1.5, 2.5, 3.5]),
         }
         keys = {"ANTENNA1": first, "ANTENNA2": second, "FIELD_ID": 0 * first}
@@ -247,20 +250,22 @@ class Draw:
             for name in self.rng.permutation(list(kinds)).tolist()[: self.number(1, 3)]
         ]
         small = manager("StandardStMan", scalars, BUCKETSIZE=512)
-        with self.create(path, len(steps), scalars, [small]) as target:
+        rows = len(steps) - lacks_last_row
+        with self.create(path, rows, scalars, [small]) as target:
             for name, values in keys.items():
-                target.putcol(name, values)
+                target.putcol(name, values[:rows])
             for group in [columns] if self.chance() else [[column] for column in columns]:
                 target.addcols(description(group), manager("DyscoStMan", group, **settings))
             for column in columns:
                 values = self.values(column.kind, [len(steps), *shape])
                 if column.kind == "complex":
                     values[self.rng.random(values.shape) < 0.02] = np.nan
-                target.putcol(column.name, values if column.kind == "complex" else abs(values))
-        return block
+                else:
+                    values = abs(values)
+                target.putcol(column.name, values[:rows])
 
     def compact(self, path):
-        first, second, steps, _ = self.baselines(self.chance())
+        first, second, steps = self.baselines(least_steps=1)
         pair = [Column(name, "int", []) for name in ["ANTENNA1", "ANTENNA2"]]
         uvw = Column("UVW", "double", [3], is_direct=True)
         shape = [self.number(1, 3 if self.is_small else 19), 4]

@@ -64,7 +64,7 @@ def value(its, kind=None):
 
 
 def column(source, name):
-    kind = source.getcoldesc(name)["valueType"]
+    kind = source.coldatatype(name)
     cells = (
         value(source.getcell(name, row), kind)
         if source.iscelldefined(name, row)
@@ -96,8 +96,10 @@ def contents(path):
     return count(rows) + value(keywords) + columns + listed(subtables)
 
 
-def report(path):
-    sys.stdout.buffer.write(counted(text(str(path)) + contents(path)))
+def report(path, twin=None):
+    """With a `twin`, that table is the one that must have these contents."""
+    named = text(str(Path(twin or path).absolute()))
+    sys.stdout.buffer.write(counted(named + contents(path)))
 
 
 if __name__ == "__main__":

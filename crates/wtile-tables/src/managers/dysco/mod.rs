@@ -9,13 +9,14 @@ mod levels;
 
 use num_complex::Complex32;
 
-use super::{Site, Store, each_run};
+use super::{Site, Store};
 use crate::Result;
 use crate::cells::{Cells, Shapes};
 use crate::file::DataFile;
-use crate::kind::{Buffer, Element, Kind, Order};
+use crate::kind::{Buffer, Kind, Order};
 use crate::pieces::Pieces;
 use crate::plain::Plain;
+use crate::runs::each_run;
 pub(crate) use header::copy_without;
 use header::{Header, Normalisation, Section};
 
@@ -140,9 +141,7 @@ impl Dysco {
             let count = self.header.antennas;
             let factors = self.factors(rows, cell, correlations * count)?;
             let antennas = |column| {
-                let mut numbers = vec![0i32; rows.rows.len()];
-                let cells = Cells::whole(column, rows.cells.rows, &[]);
-                table.read(&cells, Kind::I32, i32::buffer(&mut numbers))?;
+                let numbers = table.antennas(column, rows.cells.rows)?;
                 match numbers.iter().find(|&&number| number as usize >= count) {
                     Some(number) => Err((self.file).damaged(format!(
                         "it has {count} antennas, and {column} has become {number} since it was compressed"

@@ -38,6 +38,7 @@ pub(super) struct Cube {
     pub file: usize,
     /// The bit at which the column starts in the first tile.
     start: u64,
+    value_bits: u64,
     row_axes: Vec<Axis>,
     cell_axes: Vec<Axis>,
     cell: Vec<usize>,
@@ -92,6 +93,7 @@ impl Cube {
         Some(Self {
             file,
             start: 8 * (stored.offset + bytes_of(&kinds[..place])?),
+            value_bits: kinds[place].bits(),
             cell_axes: axes.split_off(first_cell_axis),
             row_axes: axes,
             cell: stored.shape[first_cell_axis..].to_vec(),
@@ -106,6 +108,24 @@ impl Cube {
     /// How many cells it has.
     pub fn cells(&self) -> u64 {
         self.row_axes.iter().map(|axis| axis.length).product()
+    }
+
+    /// How many cells share an index along its slowest axis.
+    pub fn slab_cells(&self) -> u64 {
+        self.row_axes
+            .iter()
+            .skip(1)
+            .map(|axis| axis.length)
+            .product()
+    }
+
+    /// The index of the cell at `place` along an axis that counts cells, unless `axis` is one of
+    /// the cell's own. Axes are counted from the fastest.
+    pub fn row_index(&self, place: u64, axis: usize) -> Option<u64> {
+        let mut lengths = self.row_axes.iter().rev().map(|axis| axis.length);
+        let faster = lengths.by_ref().take(axis.checked_sub(self.cell.len())?);
+        let step: u64 = faster.product();
+        Some(place / step % lengths.next()?)
     }
 
     /// The stripes that make up this part of a cell's first axis, tile after tile.
@@ -123,8 +143,7 @@ impl Cube {
                 _ => 0..axis.length as usize,
             };
             // While a tile spans exactly the faster axes, a stripe runs on along this one.
-            let value_bits = self.cell_axes[self.cell_axes.len() - 1].stride;
-            let runs_on = stripes.len() == 1 && axis.stride == step as u64 * value_bits;
+            let runs_on = stripes.len() == 1 && axis.stride == step as u64 * self.value_bits;
             let (mut next, mut index) = (Vec::new(), wanted.start);
             while index < wanted.end {
                 let in_tile = (axis.tile - index as u64 % axis.tile) as usize;
@@ -171,14 +190,29 @@ impl Cube {
         pieces: &mut Pieces,
     ) {
         let positions = Vec::from_iter(places.map(|place| self.cell_position(place)).zip(first..));
+        let place = |([tile, within], index): ([u64; 2], usize), stripe: &Stripe| {
+            let bit = self.start + tile + within + stripe.position[0] + stripe.position[1];
+            (bit, index * count + stripe.at)
+        };
+        let cell_bits = self.row_axes.last().map_or(0, |axis| axis.stride);
         // Tile by tile, so that the pieces are in the order of the file.
         for cells in positions.chunk_by(|a, b| a.0[0] == b.0[0]) {
+            let runs = Vec::from_iter(cells.chunk_by(|a, b| a.0[1] + cell_bits == b.0[1]));
             for stripes in stripes.chunk_by(|a, b| a.position[0] == b.position[0]) {
-                for &([tile, within], index) in cells {
+                // A stripe that is all of its cell in the tile runs on into the next cell's.
+                if let [stripe] = stripes
+                    && stripe.count as u64 * self.value_bits == cell_bits
+                {
+                    for run in &runs {
+                        let (bit, at) = place(run[0], stripe);
+                        pieces.push_lines(bit, at, stripe.count, run.len(), count);
+                    }
+                    continue;
+                }
+                for &cell in cells {
                     for stripe in stripes {
-                        let bit =
-                            self.start + tile + within + stripe.position[0] + stripe.position[1];
-                        pieces.push(bit, index * count + stripe.at, stripe.count);
+                        let (bit, at) = place(cell, stripe);
+                        pieces.push(bit, at, stripe.count);
                     }
                 }
             }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{CELL_CLASS, COLUMN_CLASS, SHAPE_CLASS};
+use super::{CELL_CLASS, COLUMN_CLASS, DATA_CLASS, SHAPE_CLASS};
 use crate::Result;
 use crate::file::DataFile;
 use crate::format::decoder::Decoder;
+use crate::format::record::Record;
 use crate::kind::Order;
 
 #[derive(Default)]
@@ -15,7 +16,8 @@ pub(super) struct Header {
     /// The numbers in the names of its files.
     pub files: Vec<u32>,
     pub cubes: Vec<Cube>,
-    /// For each run of rows: the row after its last, and its cube with its first row's place there.
+    /// For each run of rows: the row after its last, its cube, and its first row's index along
+    /// that cube's slowest axis.
     pub ends: Vec<u64>,
     pub places: Vec<(usize, u64)>,
 }
@@ -26,18 +28,21 @@ pub(super) struct Cube {
     /// An index into the header's files.
     pub file: Option<usize>,
     pub offset: u64,
+    /// Its id and coordinates, by the names of their columns.
+    pub labels: Record,
 }
 
 impl Header {
     pub fn read(file: &DataFile, class: &str) -> Result<Self> {
         let bytes = file.read(0, file.length)?;
-        let (_, mut body) =
-            (Decoder::new(&bytes, Order::Big, &file.path).outermost()?).object(class, 1..=1)?;
+        let versions = 1..=if class == DATA_CLASS { 2 } else { 1 };
+        let (version, mut body) =
+            (Decoder::new(&bytes, Order::Big, &file.path).outermost()?).object(class, versions)?;
         if [COLUMN_CLASS, CELL_CLASS].contains(&class) {
             let _default_tile = body.any_object()?;
         }
         let mut header = Self::common(&mut body)?;
-        let wide = |block: &mut Decoder| block.size(false);
+        let number = |block: &mut Decoder| block.size(false);
         let runs: Vec<[u64; 3]> = match class {
             COLUMN_CLASS => vec![[header.rows, 0, 0]],
             CELL_CLASS => {
@@ -45,8 +50,11 @@ impl Header {
             }
             SHAPE_CLASS => {
                 let (_default_tile, count) = (body.any_object()?, body.u32()? as usize);
-                let (lasts, cubes, places) =
-                    (body.block(wide)?, body.block(wide)?, body.block(wide)?);
+                let (lasts, cubes, places) = (
+                    body.block(number)?,
+                    body.block(number)?,
+                    body.block(number)?,
+                );
                 // A run gives its last row and that row's place.
                 let mut first = 0;
                 let run = |((last, cube), place): ((u64, u64), u64)| {
@@ -58,9 +66,9 @@ impl Header {
             }
             _ => {
                 // A run gives its first row and that row's place.
-                let rows = body.size(false)?;
-                let (firsts, cubes, places) =
-                    (body.block(wide)?, body.block(wide)?, body.block(wide)?);
+                let row = |body: &mut Decoder| body.size(version == 2);
+                let (rows, firsts) = (row(&mut body)?, body.block(row)?);
+                let (cubes, places) = (body.block(number)?, body.block(number)?);
                 let ends = firsts.into_iter().skip(1).chain([rows]);
                 let runs = ends.zip(cubes).zip(places);
                 runs.map(|((end, cube), place)| [end, cube, place])
@@ -97,7 +105,7 @@ impl Header {
         let (mut files, mut indices) = (Vec::new(), HashMap::new());
         let count = body.size(is_wide)?;
         let cubes = body.list(count, |body| {
-            let (version, _values) = (body.u32()?, body.any_object()?);
+            let (version, labels) = (body.u32()?, Record::decode(body)?);
             let (_is_extensible, _axes) = (body.bool()?, body.u32()?);
             let (shape, tile, file) = (body.shape()?, body.shape()?, body.u32()?);
             let number = listed.get(file as usize).copied().flatten();
@@ -115,6 +123,7 @@ impl Header {
                 shape,
                 tile,
                 offset: body.size(version > 1)?,
+                labels,
             })
         })?;
         Ok(Self {
