@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::file::{self, DataFile, Meter};
@@ -50,7 +51,7 @@ pub(crate) struct State {
 pub(crate) struct Lock {
     table: PathBuf,
     /// `None` where a reader finds no lock file.
-    file: Option<File>,
+    file: Option<Arc<File>>,
 }
 
 impl Lock {
@@ -65,7 +66,7 @@ impl Lock {
         };
         let lock = Self {
             table: table.to_owned(),
-            file,
+            file: file.map(Arc::new),
         };
         let (kind, activity) = match locking {
             Locking::None => return Ok(lock),
@@ -74,11 +75,11 @@ impl Lock {
         };
         if !lock.try_lock(ACCESS_BYTE, kind as _) {
             announce(&path, true);
-            let outcome = lock.wait(ACCESS_BYTE, activity, || {
-                lock.try_lock(ACCESS_BYTE, kind as _)
-            });
+            let has_lock = lock.queue(ACCESS_BYTE, kind as _);
             announce(&path, false);
-            outcome?;
+            if !has_lock {
+                return Err(lock.in_use(ACCESS_BYTE, activity));
+            }
         }
         lock.try_lock(OPEN_BYTE, libc::F_RDLCK as _);
         Ok(lock)
@@ -86,26 +87,43 @@ impl Lock {
 
     /// Waits until no other process has the table open, and so remembers where its columns were.
     pub fn wait_until_alone(&self) -> Result<()> {
-        let activity = "has it open, so a column cannot be replaced";
-        self.wait(OPEN_BYTE, activity, || self.holder(OPEN_BYTE).is_none())
-    }
-
-    fn wait(&self, byte: i64, activity: &'static str, is_free: impl Fn() -> bool) -> Result<()> {
         let start = Instant::now();
-        while !is_free() {
+        while self.holder(OPEN_BYTE).is_some() {
             if start.elapsed() > PATIENCE {
-                return Err(Error::InUse {
-                    path: self.table.clone(),
-                    holder: match self.holder(byte) {
-                        Some(process @ 1..) => format!("process {process}"),
-                        _ => "another process".into(),
-                    },
-                    activity,
-                });
+                return Err(self.in_use(OPEN_BYTE, "has it open, so a column cannot be replaced"));
             }
             std::thread::sleep(POLL);
         }
         Ok(())
+    }
+
+    /// Waits in the kernel's queue, as an active casacore program lets go too briefly for a poll.
+    ///
+    /// That wait has no limit, so another thread does it. One that is given up on has the last
+    /// handle of the file, and so drops the lock as soon as it gets it.
+    fn queue(&self, byte: i64, kind: libc::c_short) -> bool {
+        let (table, file) = (self.table.clone(), self.file.clone());
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || {
+            let same = Self { table, file };
+            let is_interrupted = |cause: io::Error| cause.kind() == ErrorKind::Interrupted;
+            while (same.control(libc::F_OFD_SETLKW, byte, kind)).is_err_and(is_interrupted) {}
+            drop(same);
+            sender.send(())
+        });
+        let _ = receiver.recv_timeout(PATIENCE);
+        self.try_lock(byte, kind)
+    }
+
+    fn in_use(&self, byte: i64, activity: &'static str) -> Error {
+        Error::InUse {
+            path: self.table.clone(),
+            holder: match self.holder(byte) {
+                Some(process @ 1..) => format!("process {process}"),
+                _ => "another process".into(),
+            },
+            activity,
+        }
     }
 
     /// False only if another holds it. Some cluster file systems have no locks, for anybody.
@@ -128,7 +146,7 @@ impl Lock {
         // SAFETY: `flock` is plain integers.
         let mut lock: libc::flock = unsafe { std::mem::zeroed() };
         (lock.l_type, lock.l_start, lock.l_len) = (kind, byte, 1);
-        // SAFETY: the file is open, and both commands take a pointer to one `flock`.
+        // SAFETY: the file is open, and each command takes a pointer to one `flock`.
         match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(lock),
