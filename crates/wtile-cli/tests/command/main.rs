@@ -1,14 +1,23 @@
 //! The `wtile` command, run as a user runs it. A test named fN covers one kind of fault that
-//! users have met in other imagers.
+//! users have met in other imagers, and one named wN a kind that wtile has had.
 
 mod aterms;
+mod costs;
+mod data_columns;
+mod exchange;
 mod faults;
 mod image;
+mod locks;
+mod old_columns;
+mod outside;
+mod partial;
 mod predict;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod real_data;
 mod simulate;
+mod stops;
 mod support;
 mod synthetic;
+mod unusable;
 mod wsclean;

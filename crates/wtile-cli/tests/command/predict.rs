@@ -4,23 +4,10 @@ use wtile_io::Direction;
 use wtile_io::fits::SkyGrid;
 
 use crate::support::{Folder, assert_same_column};
-use crate::synthetic::{CENTRE, CIRCULAR, GRID, LINEAR, Synthetic, point, window, write_model};
-
-const AT: [usize; 2] = [5, 20];
-
-fn stokes_i(flux: f64) -> Vec<([usize; 2], [f64; 4])> {
-    vec![(AT, [flux, 0.0, 0.0, 0.0])]
-}
-
-fn write_point(folder: &Folder, file: &str, megahertz: [f64; 2], flux: f64) {
-    write_model(
-        &folder.path(file),
-        GRID,
-        megahertz,
-        1,
-        point(&GRID, AT, flux).view(),
-    );
-}
+use crate::synthetic::{
+    AT, CENTRE, CIRCULAR, GRID, LINEAR, Synthetic, point, stokes_i, window, write_model,
+    write_point,
+};
 
 #[test]
 fn a_shifted_polarised_model_fills_flagged_samples_of_any_feed() {

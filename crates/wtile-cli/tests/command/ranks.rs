@@ -334,17 +334,14 @@ fn the_ranks_of_a_host_share_its_memory() {
 }
 
 #[test]
-#[ignore = "needs python-casacore"]
+#[ignore = "needs WTILE_PYTHON"]
 fn selections_from_one_set_have_one_writer() {
     let (folder, set) = (Folder::new(), Synthetic::plain());
     set.write(&folder.path("whole.ms"));
     write_sky(&folder);
     folder.run("predict --name x --channel-range 0 1 whole.ms");
-    let select = "from casacore.tables import table
-whole = table('whole.ms')
-for name, rows in ('a.ms', range(30)), ('b.ms', range(30, 60)):
-    whole.selectrows(list(rows)).copy(name, deep=False).close()";
-    succeeds(folder.command("/usr/bin/python3").args(["-c", select]));
+    folder
+        .python("select('whole.ms', 'a.ms', range(30)); select('whole.ms', 'b.ms', range(30, 60))");
     let summary = summary(&folder, 2, "predict --name x a.ms b.ms");
     assert_eq!(summary["ranks"][1]["seconds"]["writing"], 0.0);
     assert_same_column(

@@ -3,33 +3,19 @@
 //! WTILE_DATA names a folder with ms/cases.tsv, an archive ms/SET.tar.gz for each set, and
 //! WSClean's images in ms/expected.
 
-use std::path::PathBuf;
-
 use wtile_io::fits::ImageFile;
 
-use crate::support::{Folder, TOLERANCE, image_error, names_in, succeeds};
+use crate::outside::data;
+use crate::support::{Folder, TOLERANCE, image_error, names_in};
 
 const TEXT_KEYS: &[&str] = &[
     "BUNIT", "BTYPE", "TELESCOP", "OBSERVER", "OBJECT", "SPECSYS", "CTYPE1", "CTYPE2", "CTYPE3",
     "CTYPE4", "CUNIT1", "CUNIT2", "CUNIT3", "CUNIT4",
 ];
 
-fn data(path: &str) -> PathBuf {
-    let folder =
-        std::env::var_os("WTILE_DATA").expect("WTILE_DATA must name the folder of real data");
-    PathBuf::from(folder).join("ms").join(path)
-}
-
 /// A scratch folder that holds SET.ms.
 pub fn unpacked(set: &str) -> Folder {
-    let folder = Folder::new();
-    succeeds(
-        folder
-            .command("tar")
-            .args(["--no-same-owner", "-xzf"])
-            .arg(data(&format!("{set}.tar.gz"))),
-    );
-    folder
+    Folder::unpacked(&format!("ms/{set}.tar.gz"))
 }
 
 /// The sum of the squared differences between a PSF and the beam in a header.
@@ -88,7 +74,7 @@ pub fn compare(ours: &ImageFile, theirs: &ImageFile) -> f64 {
 #[test]
 #[ignore = "needs WTILE_DATA"]
 fn cases_agree_with_wsclean() {
-    let table = std::fs::read_to_string(data("cases.tsv")).unwrap();
+    let table = std::fs::read_to_string(data("ms/cases.tsv")).unwrap();
     let cases: Vec<Vec<_>> = table
         .lines()
         .skip(1)
@@ -110,13 +96,13 @@ fn cases_agree_with_wsclean() {
                 .filter(|name| file.starts_with(&format!("{name}-")))
                 .max_by_key(|name| name.len())
         };
-        let mut expected = names_in(&data("expected"), ".fits");
+        let mut expected = names_in(&data("ms/expected"), ".fits");
         expected.retain(|file| owner(file) == Some(name));
         assert_eq!(folder.fits_files(), expected);
         for file in expected {
             let error = compare(
                 &folder.header(&file),
-                &ImageFile::open(&data("expected").join(&file)).unwrap(),
+                &ImageFile::open(&data("ms/expected").join(&file)).unwrap(),
             );
             println!("{file:32} {error:.1e} on {}", summary["backend"]);
             errors.push(error);

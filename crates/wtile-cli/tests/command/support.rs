@@ -114,6 +114,30 @@ impl Folder {
         writer.finish().unwrap();
     }
 
+    /// Every cell of every column but MODEL_DATA.
+    pub fn other_cells(&self, set: &str) -> Vec<Option<wtile_tables::Value>> {
+        let table = &Table::open(&self.path(set)).unwrap();
+        let others = table
+            .columns()
+            .iter()
+            .filter(|its| its.name != "MODEL_DATA");
+        others
+            .flat_map(|its| (0..table.rows()).map(|row| table.cell(&its.name, row).unwrap()))
+            .collect()
+    }
+
+    pub fn copy(&self, set: &str, to: &str) {
+        succeeds(self.command("cp").args(["-R", set, to]));
+    }
+
+    /// The lock file may differ, since it counts the writers that have come.
+    pub fn assert_same_files(&self, set: &str, other: &str) {
+        succeeds(
+            self.command("diff")
+                .args(["-r", "-x", "table.lock", set, other]),
+        );
+    }
+
     pub fn fits_files(&self) -> Vec<String> {
         names_in(self.files.path(), ".fits")
     }
@@ -134,7 +158,8 @@ pub fn succeeds(command: &mut Command) -> String {
         .unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(
         output.status.success(),
-        "{command:?}: {}",
+        "{command:?}: {}{}",
+        String::from_utf8_lossy(&output.stdout),
         String::from_utf8_lossy(&output.stderr)
     );
     String::from_utf8(output.stdout).unwrap()

@@ -11,6 +11,8 @@ use wtile_io::layout::Antenna;
 use wtile_io::measurement_set::{NewRows, NewSet, Row, SetWriter, Window};
 use wtile_io::{Direction, Frame};
 
+use crate::support::Folder;
+
 pub const CENTRE: Direction = Direction { ra: 1.0, dec: -0.5 };
 pub const LINEAR: [i32; 4] = [9, 10, 11, 12];
 pub const CIRCULAR: [i32; 4] = [5, 6, 7, 8];
@@ -249,4 +251,21 @@ pub fn point(grid: &SkyGrid, [x, y]: [usize; 2], flux: f64) -> Array2<f32> {
     Array2::from_shape_fn((grid.height, grid.width), |at| {
         if at == (y, x) { flux as f32 } else { 0.0 }
     })
+}
+
+/// The pixel of the source in `write_point`'s models.
+pub const AT: [usize; 2] = [5, 20];
+
+pub fn stokes_i(flux: f64) -> Vec<([usize; 2], [f64; 4])> {
+    vec![(AT, [flux, 0.0, 0.0, 0.0])]
+}
+
+pub fn write_point(folder: &Folder, file: &str, megahertz: [f64; 2], flux: f64) {
+    write_model(
+        &folder.path(file),
+        GRID,
+        megahertz,
+        1,
+        point(&GRID, AT, flux).view(),
+    );
 }

@@ -1,29 +1,20 @@
-//! Comparisons with the programs `wsclean` and python-casacore, run on the spot.
+//! Comparisons with WSClean, run on the spot.
 
 use ndarray::Array2;
 use wtile_io::fits::SkyGrid;
 use wtile_io::measurement_set::MeasurementSet;
 
 use crate::real_data::{compare, unpacked};
-use crate::support::{Folder, TOLERANCE, assert_same_column, succeeds};
-use crate::synthetic::write_model;
+use crate::support::{Folder, TOLERANCE, assert_same_column};
+use crate::synthetic::{CIRCULAR, write_model};
 
 const SIMULATE: &str = "simulate a.ms --steps 12 --step-seconds 900 --channels 6 --channel-width 20MHz --ra 30deg --dec -50deg \
                         --noise 1 --source 40asec,-20asec,2,0.5,0.4,-0.3 --source -150asec,90asec,1";
 
-/// Runs WSClean with options spelled as for `wtile`.
-fn wsclean(folder: &Folder, options: &str) {
-    let options = format!(
-        "-quiet -use-wgridder -wgridder-accuracy 1e-6 -no-small-inversion {}",
-        options.replace("--", "-")
-    );
-    succeeds(folder.command("wsclean").args(options.split_whitespace()));
-}
-
 #[test]
-#[ignore = "needs wsclean"]
+#[ignore = "needs WTILE_WSCLEAN"]
 fn images_of_a_simulated_set_agree() {
-    // WSClean 3.1 gives empty cells the Briggs value 1, which then dulls its rank filter.
+    // WSClean gives empty cells the Briggs value 1, which then dulls its rank filter.
     for options in [
         "--make-psf --weight briggs 0.5 --weighting-rank-filter 0",
         "--weight uniform --super-weight 2.7 --maxuv-l 15000 --weighting-rank-filter 1.5",
@@ -36,7 +27,7 @@ fn images_of_a_simulated_set_agree() {
         let folder = Folder::new();
         folder.run(SIMULATE);
         let options = format!("--size 256 192 --scale 2.5asec {options} a.ms");
-        wsclean(&folder, &format!("-reorder -name theirs {options}"));
+        folder.wsclean(&format!("-reorder -name theirs {options}"));
         folder.run(&format!("image --name ours {options}"));
         let (ours, mut theirs): (Vec<_>, Vec<_>) = folder
             .fits_files()
@@ -83,20 +74,25 @@ fn compare_predictions(folder: &Folder, set: &str, pixel_arcsec: f64, pols: &[&s
             pixels.view(),
         );
     }
-    succeeds(folder.command("cp").args(["-R", set, "theirs.ms"]));
-    wsclean(
-        folder,
-        &format!("-predict -reorder -pol {} -name x theirs.ms", pols.concat()),
-    );
+    folder.copy(set, "theirs.ms");
+    folder.wsclean(&format!(
+        "-predict -reorder -pol {} -name x theirs.ms",
+        pols.concat()
+    ));
     folder.run(&format!("predict --name x {set}"));
-    assert_same_column(
-        &folder.column(set, "MODEL_DATA"),
-        &folder.column("theirs.ms", "MODEL_DATA"),
-    );
+    // WSClean 3.6 writes XX, XY, YX and YY in that order, whichever the set has.
+    let codes = &description.windows[0].correlations;
+    let theirs = folder.column("theirs.ms", "MODEL_DATA");
+    let in_order = (theirs.chunks(4)).flat_map(|sample| {
+        codes
+            .iter()
+            .map(|code| sample[(code - CIRCULAR[0]) as usize % 4])
+    });
+    assert_same_column(&folder.column(set, "MODEL_DATA"), &Vec::from_iter(in_order));
 }
 
 #[test]
-#[ignore = "needs wsclean"]
+#[ignore = "needs WTILE_WSCLEAN"]
 fn predictions_into_a_simulated_set_agree() {
     for pols in [&["I"][..], &["I", "Q", "U", "V"]] {
         let folder = Folder::new();
@@ -106,7 +102,7 @@ fn predictions_into_a_simulated_set_agree() {
 }
 
 #[test]
-#[ignore = "needs wsclean and WTILE_DATA"]
+#[ignore = "needs WTILE_WSCLEAN and WTILE_DATA"]
 fn predictions_into_real_sets_agree() {
     for (set, pixel_arcsec) in [
         ("askap_vela", 4.0),
@@ -118,18 +114,4 @@ fn predictions_into_real_sets_agree() {
         println!("{set}");
         compare_predictions(&unpacked(set), &format!("{set}.ms"), pixel_arcsec, &["I"]);
     }
-}
-
-#[test]
-#[ignore = "needs Debian's python3-casacore"]
-fn python_casacore_opens_a_simulated_set() {
-    let folder = Folder::new();
-    folder.run("simulate a.ms --steps 2 --channels 3 --source 0,0,2,0.5,0,0");
-    let script = "from casacore.tables import table; t = table('a.ms', ack=False); d = t.getcol('DATA'); \
-                  print(d.shape, d[5, 1].real.tolist(), t.ANTENNA.getcell('NAME', 26), t.info()['type'])";
-    let text = succeeds(folder.command("/usr/bin/python3").args(["-c", script]));
-    assert!(
-        text.ends_with("(702, 3, 4) [2.5, 0.0, 0.0, 1.5] A026 Measurement Set\n"),
-        "{text}"
-    );
 }
