@@ -238,7 +238,7 @@ class Draw:
             "weightBitCount": self.choice(DYSCO_SETTINGS)[0],
             "distribution": distribution,
             "normalization": normalisation,
-            "studentTNu": self.choice([0.5, 1.0, 2.5, 5.0, 30.0]),
+            "studentTNu": self.choice([1.0, 2.5, 5.0, 30.0]),
             "distributionTruncation": self.choice([1.5, 2.5, 3.5]),
         }
         keys = {"ANTENNA1": first, "ANTENNA2": second, "FIELD_ID": 0 * first}

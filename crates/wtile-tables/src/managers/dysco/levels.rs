@@ -1,19 +1,21 @@
 //! The values that Dysco's symbols stand for: quantiles of the distribution that it assumed.
 
-use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use std::f64::consts::SQRT_2;
 
-/// The level of each symbol of so many bits, unless the settings are impossible. The last is NaN.
+use statrs::distribution::{ContinuousCDF, Normal};
+use statrs::function::beta::inv_beta_reg;
+
+/// The level of each symbol of so many bits, unless the settings are out of range. The last is NaN.
 pub(super) fn levels(bits: u32, distribution: u8, degrees: f64, limit: f64) -> Option<Vec<f64>> {
     let (normal, scale) = (Normal::standard(), f64::from(3f32.sqrt()));
     let quantile: Box<dyn Fn(f64) -> f64> = match distribution {
         0 => Box::new(move |share| scale * normal.inverse_cdf(share)),
         1 => Box::new(move |share| scale * (2.0 * share - 1.0)),
-        2 if (0.1..=1e6).contains(&degrees) => {
-            let student = StudentsT::new(0.0, 1.0, degrees).ok()?;
-            Box::new(move |share| student.inverse_cdf(share))
-        }
+        // With fewer degrees the tails come out wrong, and casacore may abort.
+        2 if (1.0..=1e6).contains(&degrees) => Box::new(move |share| student(degrees, share)),
         3 if limit > 0.0 => {
-            let tail = normal.cdf(-limit);
+            // The function in statrs is too coarse to give every level to the bit.
+            let tail = 0.5 * libm::erfc(limit / SQRT_2);
             Box::new(move |share| normal.inverse_cdf(tail + share * (1.0 - 2.0 * tail)))
         }
         _ => return None,
@@ -25,6 +27,18 @@ pub(super) fn levels(bits: u32, distribution: u8, degrees: f64, limit: f64) -> O
         false => f64::from(quantile((f64::from(symbol) + 0.5) / f64::from(count)) as f32),
     };
     Some((0..count).map(level).chain([f64::NAN]).collect())
+}
+
+/// A quantile of Student's t. That of statrs loses digits near the median.
+fn student(degrees: f64, share: f64) -> f64 {
+    let inner = (2.0 * share - 1.0).abs();
+    // This is t² / (t² + ν), and the other form gives what that lacks of one.
+    let near = inv_beta_reg(0.5, 0.5 * degrees, inner);
+    let ratio = match near < 0.5 {
+        true => near / (1.0 - near),
+        false => inv_beta_reg(0.5 * degrees, 0.5, 2.0 * share.min(1.0 - share)).recip() - 1.0,
+    };
+    (degrees * ratio).sqrt().copysign(share - 0.5)
 }
 
 #[cfg(test)]

@@ -10,13 +10,13 @@ mod levels;
 use num_complex::Complex32;
 
 use super::{Site, Store};
-use crate::Result;
 use crate::cells::{Cells, Shapes};
 use crate::file::DataFile;
 use crate::kind::{Buffer, Kind, Order};
 use crate::pieces::Pieces;
 use crate::plain::Plain;
 use crate::runs::each_run;
+use crate::{Error, Result};
 pub(crate) use header::copy_without;
 use header::{Header, Normalisation, Section};
 
@@ -68,9 +68,10 @@ impl Dysco {
         let section = section.transpose()?;
         let mut levels = Vec::new();
         if section.is_some() && site.column.kind == Kind::Complex32 {
-            let Header { degrees, limit, .. } = header;
-            levels = levels::levels(header.data_bits, header.distribution, degrees, limit)
-                .ok_or_else(|| file.damaged("its distribution is impossible"))?;
+            let (number, degrees, limit) = (header.distribution, header.degrees, header.limit);
+            let feature = format!("it has distribution {number} (ν {degrees:?}, limit {limit:?})");
+            levels = levels::levels(header.data_bits, number, degrees, limit)
+                .ok_or_else(|| Error::unsupported(&file.path, feature))?;
         }
         Ok(Self {
             file,
