@@ -110,8 +110,8 @@ fn dp3_copies_and_updates_a_predicted_column() {
     }
     folder.dp3("msin=b.ms steps=[] msout=. msout.datacolumn=MODEL_DATA msout.storagemanager=dysco");
     folder.run("predict --name x b.ms");
-    folder.dp3("msin=b.ms msin.datacolumn=MODEL_DATA steps=[] msout=c.ms");
-    assert_same_column(&folder.column("c.ms", "DATA"), &model);
+    folder.dp3("msin=b.ms msin.datacolumn=MODEL_DATA steps=[] msout=. msout.datacolumn=COPY");
+    assert_same_column(&folder.column("b.ms", "COPY"), &model);
 }
 
 #[test]

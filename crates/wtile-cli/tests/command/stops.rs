@@ -228,9 +228,14 @@ fn w1_all_space_is_claimed_before_a_value_is_predicted() {
 fn w1_a_stopped_simulation_leaves_nothing_under_its_name() {
     let command = "simulate --steps 1 --channels 1";
     let stops = stops(&Folder::new(), command, false);
-    // The subtables repeat the calls of the first two tables.
-    let is_early = |stop: &&Stop| stop.count <= 3 || stop.count % 16 == 0;
-    let chosen = Vec::from_iter(stops.iter().filter(is_early).filter(|stop| !stop.removes()));
+    // The subtables repeat the same calls many times, so a sample will do.
+    let is_sampled = |stop: &&Stop| stop.count <= 3 || stop.count.is_multiple_of(16);
+    let chosen = Vec::from_iter(
+        stops
+            .iter()
+            .filter(is_sampled)
+            .filter(|stop| !stop.removes()),
+    );
     assert!(chosen.iter().any(|stop| stop.call.starts_with("rename")));
     for stop in &chosen {
         println!("{stop:?}");
