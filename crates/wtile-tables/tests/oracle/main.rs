@@ -69,7 +69,9 @@ fn assert_random_tables_equal(family: &str) {
     let folder = tempfile::tempdir().unwrap();
     let arguments = [family, &seeds, folder.path().to_str().unwrap()];
     let tally = assert_equal(&python("random_tables.py", &arguments));
-    assert!(tally.tables >= seeds.parse().unwrap() && tally.cells > 0);
+    // casacore fails to make about one table in 200.
+    let seeds: usize = seeds.parse().unwrap();
+    assert!(tally.tables >= seeds - seeds / 100 && tally.cells > 0);
     assert_eq!(tally.refused_columns, 0);
 }
 

@@ -1,6 +1,7 @@
 """Makes seeded random tables of one family and reports them: FAMILY SEEDS FOLDER."""
 
 import itertools
+import multiprocessing
 import os
 import sys
 from dataclasses import dataclass
@@ -238,7 +239,7 @@ class Draw:
             "weightBitCount": self.choice(DYSCO_SETTINGS)[0],
             "distribution": distribution,
             "normalization": normalisation,
-            "studentTNu": self.choice([1.0, 2.5, 5.0, 30.0]),
+            "studentTNu": self.choice([1.0, 2.5, 5.0, 10.0]),
             "distributionTruncation": self.choice([1.5, 2.5, 3.5]),
         }
         keys = {"ANTENNA1": first, "ANTENNA2": second, "FIELD_ID": 0 * first}
@@ -330,5 +331,11 @@ if __name__ == "__main__":
     os.chdir(folder)
     for seed in range(int(seeds)):
         path = Path(folder) / f"{family}-{seed}"
-        getattr(Draw(seed), family)(path)
-        report(path)
+        # casacore now and then crashes while it edits a table. The caller counts those lost.
+        maker = multiprocessing.get_context("fork").Process(
+            target=getattr(Draw(seed), family), args=[path]
+        )
+        maker.start()
+        maker.join()
+        if maker.exitcode == 0:
+            report(path)

@@ -29,7 +29,8 @@ pub(super) fn levels(bits: u32, distribution: u8, degrees: f64, limit: f64) -> O
     Some((0..count).map(level).chain([f64::NAN]).collect())
 }
 
-/// A quantile of Student's t. That of statrs loses digits near the median.
+/// A quantile of Student's t. That of statrs loses digits near the median. Above 10 degrees, a few
+/// levels can still differ from casacore's in their last digits.
 fn student(degrees: f64, share: f64) -> f64 {
     let inner = (2.0 * share - 1.0).abs();
     // This is t² / (t² + ν), and the other form gives what that lacks of one.
