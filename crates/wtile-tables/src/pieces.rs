@@ -242,3 +242,44 @@ impl Scratch {
         Ok(&mut self.0[start..][..length])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::file::write_new;
+
+    #[test]
+    fn lines_move_as_so_many_pieces_would() {
+        let folder = tempfile::tempdir().unwrap();
+        for (kind, order, line) in [
+            (Kind::Bool, Order::Little, 3),
+            (Kind::Bool, Order::Big, 4),
+            (Kind::F32, Order::Little, 4),
+            (Kind::Complex32, Order::Big, 4),
+        ] {
+            let (lines, step, bits) = (5, 7, kind.bits());
+            let count = lines * step;
+            let byte = |at: usize| (at * at % 251) as u8 % if bits == 1 { 2 } else { 251 };
+            let values = Vec::from_iter((0..count * kind.bytes()).map(byte));
+            let together = || {
+                let mut pieces = Pieces::new(kind, order);
+                pieces.push_lines(3 * bits, 1, line, lines, step);
+                pieces
+            };
+            let singly = || {
+                let mut pieces = Pieces::new(kind, order);
+                for index in 0..lines {
+                    pieces.push((3 + index * line) as u64 * bits, 1 + index * step, line);
+                }
+                pieces
+            };
+            let [found, expected] = [&together as &dyn Fn() -> Pieces, &singly].map(|pieces| {
+                let file = write_new(folder.path().join("file"), &[0x55; 256]).unwrap();
+                pieces().write(&file, &values).unwrap();
+                let read = Buffer::collect(kind, count, |mut out| pieces().read(&file, &mut out));
+                (file.read(0, file.length).unwrap(), read.unwrap())
+            });
+            assert_eq!(found, expected, "{kind:?}");
+        }
+    }
+}
