@@ -142,10 +142,10 @@ assert_editable('a.ms')",
     }
 }
 
-/// Its file is empty or ends early, as does one that has been cut short.
+/// Its file has no blocks, or ends early.
 #[test]
 #[ignore = "needs WTILE_PYTHON"]
-fn an_unfinished_dysco_column_is_replaced_if_it_is_wholly_written() {
+fn an_unfinished_dysco_column_is_replaced() {
     for filled in [0, 30] {
         let (folder, set) = (Folder::new(), Synthetic::plain());
         set.write(&folder.path("a.ms"));
@@ -153,10 +153,12 @@ fn an_unfinished_dysco_column_is_replaced_if_it_is_wholly_written() {
         folder.python(&format!(
             "store('a.ms', 'DyscoStMan', options=DIRECT, spec=DYSCO, filled=slice({filled}))"
         ));
-        folder.copy("a.ms", "before.ms");
         let command = Prediction::new(&folder, &set, ALL_CHANNELS).command;
-        folder.refuses(&format!("{command} --interval 0 2 a.ms"), &["a.ms/table.f"]);
-        folder.assert_same_files("a.ms", "before.ms");
+        folder.run(&format!("{command} --interval 0 2 a.ms"));
+        let has_flux = |row: &[num_complex::Complex32]| row.iter().any(|value| value.norm() > 0.0);
+        let column = folder.column("a.ms", "MODEL_DATA");
+        let rows = column.chunks(column.len() / set.rows.len()).map(has_flux);
+        assert!(rows.eq((0..set.rows.len()).map(|row| row < filled.max(20))));
         folder.run(&format!("{command} a.ms"));
         folder.python("assert_predicted('a.ms', 'plain.ms'); assert_editable('a.ms')");
     }

@@ -1,9 +1,13 @@
 //! FITS files: sky images and A-term screens.
 
 mod cube;
+mod grid;
+mod header;
 mod image;
+mod image_file;
 mod screen;
 
-pub use cube::{LinearAxis, SkyGrid};
-pub use image::{Beam, ImageFile, ImageHeader, write_image};
+pub use grid::{LinearAxis, SkyGrid};
+pub use image::{Beam, ImageHeader, write_image};
+pub use image_file::ImageFile;
 pub use screen::{Screen, ScreenFile, ScreenKind};

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use ndarray::{Array3, Array6};
 
-use super::cube::{Cube, Header, LinearAxis, SkyGrid};
+use super::cube::Cube;
+use super::header::Header;
+use super::{LinearAxis, SkyGrid};
 use crate::Result;
 
 /// What a screen's values mean.

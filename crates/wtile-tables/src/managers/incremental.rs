@@ -1,5 +1,7 @@
 //! `IncrementalStMan`: buckets that hold a value only where it differs from that of the row before.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use super::indirect::Arrays;
 use super::standard::HEADER_BYTES;
 use super::{Site, Store, entry_of, lacks_row, manager_file};
@@ -35,7 +37,11 @@ struct Buckets {
     /// For each entry of the index, the row after its last and its bucket.
     ends: Vec<u64>,
     numbers: Vec<u32>,
+    /// The entry that was read last. A column that seldom changes has few, which all reads want.
+    latest: Mutex<Option<(usize, Arc<Bucket>)>>,
 }
+
+type Bucket = (Vec<u8>, Changes);
 
 /// What a bucket lists for one column.
 struct Changes {
@@ -68,7 +74,21 @@ impl Buckets {
             ordinal: site.ordinal,
             size,
             numbers,
+            latest: Mutex::default(),
         })
+    }
+
+    fn bucket(&self, entry: usize) -> Result<Arc<Bucket>> {
+        let latest = || self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, bucket)) = latest().as_ref().filter(|its| its.0 == entry) {
+            return Ok(bucket.clone());
+        }
+        let bytes = (self.file).read(self.start(self.numbers[entry]), self.size)?;
+        let changes = self.changes(&bytes)?;
+        Ok(latest()
+            .insert((entry, Arc::new((bytes, changes))))
+            .1
+            .clone())
     }
 
     fn start(&self, number: u32) -> u64 {
@@ -109,8 +129,7 @@ impl Buckets {
             Ok((held.clone(), (held.start, entry)))
         };
         each_run(rows, bucket_of, |(first_row, entry), before, rows| {
-            let bucket = (self.file).read(self.start(self.numbers[entry]), self.size)?;
-            let changes = self.changes(&bucket)?;
+            let (bucket, changes) = &*self.bucket(entry)?;
             let change_of = |row: u64| {
                 let next = (changes.rows).partition_point(|&from| from <= row - first_row);
                 let change = next.checked_sub(1).ok_or_else(|| lacks(row))?;
@@ -120,7 +139,7 @@ impl Buckets {
                 Ok((from..to, changes.offsets[change]))
             };
             each_run(rows, change_of, |offset, first, rows| {
-                let mut value = self.decoder(&bucket);
+                let mut value = self.decoder(bucket);
                 value.take(size_of::<u32>() + offset as usize)?;
                 visit(before + first, rows.len(), value)
             })

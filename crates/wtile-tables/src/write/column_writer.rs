@@ -10,8 +10,8 @@ use crate::file::Meter;
 use crate::format::column::Column;
 use crate::kind::{Element, Kind};
 use crate::lock::Locking;
-use crate::managers::Site;
 use crate::managers::tiled::{self, Tiled};
+use crate::managers::{Site, dysco};
 use crate::open::Opener;
 use crate::plain::{Plain, all_shapes};
 use crate::table::{Body, Table, assert_fits};
@@ -256,8 +256,20 @@ fn in_draft(plain: &Plain, order: &Order, kind: Kind) -> Result<Part> {
 /// For each of the new shapes, the rows whose old cells must stay.
 fn kept_rows(plain: &Plain, order: &Order, shapes: &Shapes) -> Result<Vec<Vec<u64>>> {
     let mut kept = vec![Vec::new(); shapes.distinct.len()];
+    let site = Site::new(
+        &plain.path,
+        &plain.header,
+        plain.position(&order.name)?,
+        &plain.meter,
+    )?;
+    let filled = match &site.manager.class[..] {
+        // A header that cannot be read matters only if a cell must stay, and then fails again.
+        dysco::CLASS => dysco::written_rows(site).unwrap_or(u64::MAX),
+        _ => u64::MAX,
+    };
     for ((rows, shape), &(_, index)) in shapes.iter().zip(&shapes.runs) {
-        let stays = |&row: &usize| order.overwritten.get(row) != Some(&true);
+        let stays =
+            |&row: &usize| (row as u64) < filled && order.overwritten.get(row) != Some(&true);
         let (rows, mut old) = (
             Vec::from_iter(rows.filter(stays).map(|row| row as u64)),
             Shapes::default(),

@@ -127,6 +127,14 @@ impl Header {
     }
 }
 
+/// The rows up to which a column has been filled. casacore reads later ones as zeros.
+pub(crate) fn written_rows(site: Site) -> Result<u64> {
+    let file = site.file("")?;
+    let header = Header::read(&file)?;
+    let blocks = (file.length - header.block_start(0)).div_ceil(header.block_bytes.max(1));
+    Ok(blocks.saturating_mul(header.block_rows))
+}
+
 /// Copies the manager's file to that of the manager `number`, without the column.
 pub(crate) fn copy_without(site: Site, number: u32) -> Result<()> {
     let (file, path) = (site.file("")?, manager_file(site.folder, number, ""));

@@ -11,8 +11,8 @@ pub(super) fn levels(bits: u32, distribution: u8, degrees: f64, limit: f64) -> O
     let quantile: Box<dyn Fn(f64) -> f64> = match distribution {
         0 => Box::new(move |share| scale * normal.inverse_cdf(share)),
         1 => Box::new(move |share| scale * (2.0 * share - 1.0)),
-        // With fewer degrees the tails come out wrong, and casacore may abort.
-        2 if (1.0..=1e6).contains(&degrees) => Box::new(move |share| student(degrees, share)),
+        // Outside these degrees the quantiles lose more than their last bit.
+        2 if (1.0..=100.0).contains(&degrees) => Box::new(move |share| student(degrees, share)),
         3 if limit > 0.0 => {
             // The function in statrs is too coarse to give every level to the bit.
             let tail = 0.5 * libm::erfc(limit / SQRT_2);

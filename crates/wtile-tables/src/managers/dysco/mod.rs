@@ -17,8 +17,8 @@ use crate::pieces::Pieces;
 use crate::plain::Plain;
 use crate::runs::each_run;
 use crate::{Error, Result};
-pub(crate) use header::copy_without;
 use header::{Header, Normalisation, Section};
+pub(crate) use header::{copy_without, written_rows};
 
 pub(crate) const CLASS: &str = "DyscoStMan";
 /// Symbols are taken from words of this many bytes, which may reach past the last one.
