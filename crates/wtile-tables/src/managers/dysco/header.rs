@@ -130,6 +130,9 @@ impl Header {
 /// The rows up to which a column has been filled. casacore reads later ones as zeros.
 pub(crate) fn written_rows(site: Site) -> Result<u64> {
     let file = site.file("")?;
+    if file.length == 0 {
+        return Ok(0);
+    }
     let header = Header::read(&file)?;
     let blocks = (file.length - header.block_start(0)).div_ceil(header.block_bytes.max(1));
     Ok(blocks.saturating_mul(header.block_rows))
