@@ -84,9 +84,8 @@ impl Density {
         }
         let (cells, sums) = (&self.cells, as_atomics(&mut self.sums));
         let rows = block_rows(frequencies.len());
-        let room = weights.len().min(ROUND_BLOCKS * rows * frequencies.len()) / STRIPES * 2;
         let empty = |_| Deposits {
-            by_stripe: std::array::from_fn(|_| Vec::with_capacity(room)),
+            by_stripe: std::array::from_fn(|_| Vec::new()),
             located: Vec::new(),
         };
         let mut threads = Vec::from_iter((0..rayon::current_num_threads()).map(empty));

@@ -1,9 +1,9 @@
 //! The passes over a band's samples: the dirty image and the PSF.
 
 use anyhow::Result;
-use ndarray::{Array3, s};
+use ndarray::{Array3, Axis, s};
 use wtile::Visibilities;
-use wtile::weighting::{ImagingWeights, Weighting};
+use wtile::weighting::{Density, ImagingWeights, Weighting};
 use wtile_io::fits::SkyGrid;
 
 use super::Args;
@@ -33,12 +33,12 @@ pub struct Job<'a> {
 pub type Place<'s, 'a> = (&'s mut Source<'a>, usize);
 
 impl Job<'_> {
-    /// With `joint`, the plan has one more plane, which gives the PSF.
+    /// With `joint`, the plan has one more plane, which is the PSF, and comes last in the dirty image.
     pub fn dirty(
         &self,
         planned: &mut Planned,
         (source, index): Place,
-        cells: &ImagingWeights,
+        cells: Option<&ImagingWeights>,
         mut joint: Option<&mut Joint>,
         summary: &mut Summary,
     ) -> Result<Images> {
@@ -76,10 +76,9 @@ impl Job<'_> {
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
         samples.skip(Skip::BadAterm, report.samples[0].invalid_aterm);
-        let mut dirty = Weighted::new(pixels, &report);
         Ok(Images {
-            psf: joint.map(|_| dirty.split_off_last()),
-            dirty,
+            dirty: Weighted::new(pixels, &report),
+            psf: None,
             beam,
         })
     }
@@ -89,7 +88,7 @@ impl Job<'_> {
         &self,
         planned: &mut Planned,
         (source, index): Place,
-        cells: &ImagingWeights,
+        cells: Option<&ImagingWeights>,
         summary: &mut Summary,
     ) -> Result<Weighted> {
         let seconds = &mut summary.seconds;
@@ -117,11 +116,21 @@ impl Job<'_> {
     }
 }
 
-/// Multiplies a chunk's weights by the imaging weights, unless an earlier pass has.
-fn apply(cells: &ImagingWeights, chunk: &mut Chunk) -> Result<()> {
+/// Adds the weights of a chunk's first polarisation to a weight grid.
+pub fn deposit(density: &mut Density, chunk: &mut Chunk) -> Result<()> {
+    for BatchMut { batch, planes, .. } in chunk.batches() {
+        let weights = planes.weights().index_axis_move(Axis(2), 0);
+        density.add(batch.uvw(), batch.frequencies(), weights)?;
+    }
+    Ok(())
+}
+
+/// Multiplies a chunk's weights by the imaging weights, unless that has been done.
+pub fn apply(cells: Option<&ImagingWeights>, chunk: &mut Chunk) -> Result<()> {
     if std::mem::replace(&mut chunk.is_weighted, true) {
         return Ok(());
     }
+    let cells = cells.expect("only chunks that are weighted come without a grid");
     let mut dropped = wtile::weighting::Dropped::default();
     for BatchMut {
         batch,

@@ -40,7 +40,7 @@ impl Weighted {
     }
 
     /// Takes the last plane away.
-    pub fn split_off_last(&mut self) -> Self {
+    fn split_off_last(&mut self) -> Self {
         let kept = self.weights.len() - 1;
         let pixels = self.pixels.slice(s![kept.., .., ..]).to_owned();
         self.pixels.slice_collapse(s![..kept, .., ..]);
@@ -202,6 +202,9 @@ impl<'a> Products<'a> {
 
     /// Writes one band's files, unless it is the only band.
     pub fn add(&mut self, index: usize, band: &Band, mut images: Images) -> Result<()> {
+        if images.dirty.weights.len() > self.args.pol.0.len() {
+            images.psf = Some(images.dirty.split_off_last());
+        }
         images.level_psf();
         let label = format!("-{index:04}");
         if !images.has_weight() {

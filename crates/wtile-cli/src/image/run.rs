@@ -1,18 +1,21 @@
 //! The order of a job's work: which bands are read together, and which passes each one takes.
 
+use std::sync::Mutex;
+
 use anyhow::Result;
-use ndarray::Axis;
+use rayon::ThreadPoolBuilder;
 use wtile::Polarization;
 use wtile::weighting::{Density, ImagingWeights};
 
-use super::passes::{Job, Place};
+use super::passes::{Job, Place, apply, deposit};
 use super::products::Images;
 use super::psf::Joint;
 use crate::bands::Band;
 use crate::gridder::{Planned, Planner};
 use crate::ranks::Ranks;
-use crate::stream::{BatchMut, Group, Source};
+use crate::stream::{Group, Source};
 use crate::summary::{Summary, timed};
+use crate::system::joined;
 
 /// With at most this many channels in a row, placing the rows costs more than gridding them. Then
 /// the PSF is gridded as one more plane of the image.
@@ -21,6 +24,8 @@ const FEW_CHANNELS: usize = 8;
 const MAX_JOINT_PIXELS: usize = 1 << 24;
 /// Room for the copies of the samples and of the PSF that this takes.
 const JOINT_BYTES: u64 = 160 << 20;
+/// With fewer bands, threads that each weigh their own would wait for the last.
+const BANDS_PER_THREAD: usize = 2;
 /// The gridder takes at most this many planes.
 const MAX_PLANES: usize = 4;
 
@@ -68,10 +73,14 @@ impl Job<'_> {
                 Some(source) => source,
                 None => run.source(&own[first], &shares[first..], false)?,
             };
+            let weights = match &shared {
+                Some(shared) => Weights::Shared(shared),
+                None if run.weigh_side_by_side(&mut source)? => Weights::Applied,
+                None => Weights::OfTheBand,
+            };
             for index in 0..source.group.len() {
                 let place = (&mut source, index);
-                let Some(mut images) = run.image(&own[first + index], place, shared.as_ref())?
-                else {
+                let Some(mut images) = run.image(&own[first + index], place, weights)? else {
                     continue;
                 };
                 images.join(team)?;
@@ -89,6 +98,15 @@ impl Job<'_> {
         let size = [self.grid.width, self.grid.height];
         Ok(Density::new(self.weighting, size, self.grid.pixel)?)
     }
+}
+
+/// Where a band's imaging weights come from.
+#[derive(Clone, Copy)]
+enum Weights<'w> {
+    OfTheBand,
+    Shared(&'w ImagingWeights),
+    /// Its chunks have them already.
+    Applied,
 }
 
 /// What changes as a job runs.
@@ -147,14 +165,15 @@ impl<'a> Run<'_, 'a> {
         &mut self,
         band: &Band,
         (source, index): Place,
-        shared: Option<&ImagingWeights>,
+        weights: Weights,
     ) -> Result<Option<Images>> {
         let (job, held) = (self.job, source.memory());
         let own;
-        let cells = match shared {
-            _ if job.gridder.is_dry_run() => None,
-            Some(shared) => Some(shared),
-            None => {
+        let cells = match weights {
+            Weights::Shared(shared) => Some(shared),
+            Weights::Applied => None,
+            Weights::OfTheBand if job.gridder.is_dry_run() => None,
+            Weights::OfTheBand => {
                 let mut density = job.density()?;
                 self.add_weights(&mut density, (source, index))?;
                 own = self.finish_weights(density, &job.team.ranks);
@@ -165,9 +184,9 @@ impl<'a> Run<'_, 'a> {
             self.planner.plan(band, &self.planes, held)
         })?;
         job.gridder.describe(planned, held, self.summary);
-        let Some(cells) = cells else {
+        if job.gridder.is_dry_run() {
             return Ok(None);
-        };
+        }
         let mut images = job.dirty(
             planned,
             (source, index),
@@ -175,7 +194,7 @@ impl<'a> Run<'_, 'a> {
             self.joint.as_mut(),
             self.summary,
         )?;
-        if job.args.make_psf && images.psf.is_none() {
+        if job.args.make_psf && self.joint.is_none() {
             let planned = timed(&mut self.summary.seconds.gridding, || {
                 self.planner.plain_plan(band, held)
             })?;
@@ -189,14 +208,55 @@ impl<'a> Run<'_, 'a> {
         if !self.job.weighting.needs_density() {
             return Ok(());
         }
-        let mut add = |BatchMut { batch, planes, .. }: BatchMut| {
-            let weights = planes.weights().index_axis_move(Axis(2), 0);
-            density.add(batch.uvw(), batch.frequencies(), weights)
-        };
         let seconds = &mut self.summary.seconds.weighting;
         source.pass("weighting", index, |chunk| {
-            Ok(timed(seconds, || chunk.batches().try_for_each(&mut add))?)
+            timed(seconds, || deposit(density, chunk))
         })
+    }
+
+    /// Weighs a band on each thread, if there are many and each has room for a grid. A small grid
+    /// is too little work to share. Returns whether it did.
+    fn weigh_side_by_side(&mut self, source: &mut Source) -> Result<bool> {
+        let (job, threads) = (self.job, rayon::current_num_threads());
+        let grid_bytes =
+            (job.weighting).memory([job.grid.width, job.grid.height], job.grid.pixel)?;
+        let pays = source.group.len() >= BANDS_PER_THREAD * threads
+            && threads as u64 * grid_bytes <= source.spare()
+            && job.team.ranks.count() == 1
+            && !job.gridder.is_dry_run();
+        let Some(bands) = pays.then(|| source.kept_bands()).transpose()?.flatten() else {
+            return Ok(false);
+        };
+        let (size, pixel, weighting) = (
+            [job.grid.width, job.grid.height],
+            job.grid.pixel,
+            job.weighting,
+        );
+        let bands = Mutex::new(bands);
+        let next = || bands.lock().expect("nothing panics under this lock").pop();
+        let weigh = || {
+            while let Some(mut chunks) = next() {
+                let mut density = Density::new(weighting, size, pixel)?;
+                (chunks.iter_mut()).try_for_each(|chunk| deposit(&mut density, chunk))?;
+                let cells = density.finish();
+                (chunks.iter_mut()).try_for_each(|chunk| apply(Some(&cells), chunk))?;
+            }
+            anyhow::Ok(())
+        };
+        // A pool of one thread keeps each band's steps on it, and so only one grid in memory.
+        let alone = || {
+            ThreadPoolBuilder::new()
+                .num_threads(1)
+                .build()?
+                .install(weigh)
+        };
+        timed(&mut self.summary.seconds.weighting, || {
+            std::thread::scope(|scope| {
+                let threads = Vec::from_iter((0..threads).map(|_| scope.spawn(alone)));
+                threads.into_iter().try_for_each(joined)
+            })
+        })?;
+        Ok(true)
     }
 
     /// The weight grid of the samples of all `ranks`.

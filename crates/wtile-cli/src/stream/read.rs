@@ -119,6 +119,24 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
+    /// The chunks of each band, if it keeps them all. They are read if they have not been.
+    pub fn kept_bands(&mut self) -> Result<Option<Vec<Vec<&mut Chunk<'a>>>>> {
+        if !self.keeps {
+            return Ok(None);
+        }
+        self.pass("reading", 0, |_| Ok(()))?;
+        let mut bands = Vec::from_iter((0..self.group.len()).map(|_| Vec::new()));
+        for load in &mut self.kept {
+            (bands.iter_mut().zip(&mut load.chunks)).for_each(|(band, chunk)| band.push(chunk));
+        }
+        Ok(Some(bands))
+    }
+
+    /// The budget that its loads leave.
+    pub fn spare(&self) -> u64 {
+        self.budget.saturating_sub(self.memory())
+    }
+
     /// Fills each load that comes. Returns how long it worked.
     fn read(&self, empty: Receiver<Load<'a>>, full: Sender<Load<'a>>) -> Result<f64> {
         let (request, limit, mut busy) = (self.request, self.load_bytes(), 0.0);
