@@ -34,7 +34,7 @@ pub enum Error {
     },
     /// The table uses a part of the format that this crate lacks.
     #[error(
-        "{path}: {feature}, which wtile cannot read; make a plain copy of the set with DP3 or TaQL"
+        "{path}: {feature}, which wtile cannot read; copy the set with DP3, or as docs/sets.md shows"
     )]
     Unsupported {
         /// The table or file.

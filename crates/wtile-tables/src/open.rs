@@ -1,11 +1,12 @@
 //! Opens a table with all those that it selects from or joins, each only once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::file::{DataFile, Meter};
 use crate::format::table_file::{TABLE_FILE, TableFile};
 use crate::lock::{Lock, Locking};
+use crate::managers::forward;
 use crate::plain::Plain;
 use crate::table::{Body, Table};
 use crate::{Error, Result};
@@ -55,7 +56,19 @@ impl<'a> Opener<'a> {
         };
         let body = match TableFile::decode(&file.read(0, file.length)?, &file.path)? {
             TableFile::Plain(header) => {
-                let plain = Plain::new(path, header, lock, self.meter)?;
+                let mut forwards = BTreeMap::new();
+                for manager in header
+                    .managers
+                    .iter()
+                    .filter(|its| its.class == forward::CLASS)
+                {
+                    for column in header.columns_of(manager.number) {
+                        if let Some(stored) = forward::stored_path(column) {
+                            forwards.insert(column.name.clone(), part(stored)?);
+                        }
+                    }
+                }
+                let plain = Plain::new(path, header, forwards, lock, self.meter)?;
                 Body::Plain(Box::new(plain))
             }
             TableFile::Reference(header) => {

@@ -1,5 +1,6 @@
 //! A table that holds its own cells. A column's files are opened when it is first used.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -11,7 +12,9 @@ use crate::format::record::{Record, Value};
 use crate::format::table_file::{MAX_ROWS, PlainFile, TABLE_FILE};
 use crate::kind::{Buffer, Element, Kind, Order, change_precision};
 use crate::lock::{Lock, State};
+use crate::managers::forward::Forward;
 use crate::managers::{Site, Store};
+use crate::table::Table;
 use crate::{Error, Result};
 
 /// Rows whose shapes are asked for at a time.
@@ -24,11 +27,19 @@ pub(crate) struct Plain {
     pub lock: Lock,
     pub state: State,
     pub meter: Meter,
+    /// The tables that some columns take their cells from, by the columns' names.
+    pub forwards: BTreeMap<String, Table>,
     stores: Vec<OnceLock<Box<dyn Store>>>,
 }
 
 impl Plain {
-    pub fn new(path: &Path, mut header: PlainFile, lock: Lock, meter: &Meter) -> Result<Self> {
+    pub fn new(
+        path: &Path,
+        mut header: PlainFile,
+        forwards: BTreeMap<String, Table>,
+        lock: Lock,
+        meter: &Meter,
+    ) -> Result<Self> {
         let state = lock.state(meter)?.unwrap_or_default();
         let is_confirmed = state.rows > 0;
         if is_confirmed {
@@ -42,6 +53,7 @@ impl Plain {
             stores: header.columns.iter().map(|_| OnceLock::new()).collect(),
             state: state.with_rows(header.rows),
             header,
+            forwards,
             lock,
             meter: meter.clone(),
         };
@@ -79,7 +91,15 @@ impl Plain {
         let store = match self.stores[index].get() {
             Some(store) => store,
             None => {
-                let store = Site::new(&self.path, &self.header, index, &self.meter)?.open()?;
+                let Column { name, kind, .. } = &self.header.columns[index].column;
+                let store = match self.forwards.get(name) {
+                    Some(table) => Box::new(Forward {
+                        table: table.clone(),
+                        name: name.clone(),
+                        kind: *kind,
+                    }),
+                    None => Site::new(&self.path, &self.header, index, &self.meter)?.open()?,
+                };
                 self.stores[index].get_or_init(|| store)
             }
         };

@@ -143,7 +143,7 @@ impl Table {
     /// The canonical paths of the tables that hold its cells: its own, or those that it selects
     /// from or joins.
     pub fn holders(&self) -> Vec<PathBuf> {
-        let all = Self::with_sources(std::slice::from_ref(self));
+        let all = Self::with_sources(std::slice::from_ref(self), &|_| true);
         let plain = all.iter().filter(|table| table.sources().is_empty());
         plain.map(|table| table.0.real_path.clone()).collect()
     }
@@ -239,17 +239,35 @@ impl Table {
         }
     }
 
-    /// These tables and all behind them, each once and after its sources.
-    pub(crate) fn with_sources(tables: &[Table]) -> Vec<Table> {
-        fn add(table: &Table, seen: &mut HashSet<*const Node>, all: &mut Vec<Table>) {
-            if seen.insert(Arc::as_ptr(&table.0)) {
-                (table.sources().iter()).for_each(|source| add(source, seen, all));
-                all.push(table.clone());
-            }
-        }
+    /// These tables and all behind them, each once and after its sources. `follows` says which
+    /// forwarded columns count.
+    pub(crate) fn with_sources(tables: &[Table], follows: &dyn Fn(&str) -> bool) -> Vec<Table> {
         let (mut seen, mut all) = (HashSet::new(), Vec::new());
-        (tables.iter()).for_each(|table| add(table, &mut seen, &mut all));
+        (tables.iter()).for_each(|table| table.add_after_sources(follows, &mut seen, &mut all));
         all
+    }
+
+    fn add_after_sources(
+        &self,
+        follows: &dyn Fn(&str) -> bool,
+        seen: &mut HashSet<*const Node>,
+        all: &mut Vec<Table>,
+    ) {
+        if !seen.insert(Arc::as_ptr(&self.0)) {
+            return;
+        }
+        let mut sources = Vec::from_iter(self.sources());
+        if let Body::Plain(plain) = self.body() {
+            sources.extend(
+                plain
+                    .forwards
+                    .iter()
+                    .filter(|its| follows(its.0))
+                    .map(|its| its.1),
+            );
+        }
+        (sources.iter()).for_each(|source| source.add_after_sources(follows, seen, all));
+        all.push(self.clone());
     }
 
     /// Divides a request among the plain tables that hold its rows.
@@ -264,6 +282,9 @@ impl Table {
             return Err(Error::mismatch(self.path(), problem));
         }
         match self.body() {
+            Body::Plain(plain) if let Some(other) = plain.forwards.get(column) => {
+                other.each_holder(column, rows, visit)
+            }
             Body::Plain(plain) => visit(Held {
                 plain,
                 column,

@@ -150,6 +150,9 @@ impl<'a> Run<'_, 'a> {
         .spare;
         let budget = budget - self.joint.as_ref().map_or(0, |_| JOINT_BYTES);
         let group = Group::starting(shares, request.format, budget, takes_any);
+        self.summary
+            .notes
+            .extend(group.note(shares.get(group.len())));
         let several_passes = args.make_psf || self.job.weighting.needs_density();
         Ok(Source::new(request, group, budget, several_passes))
     }

@@ -102,13 +102,18 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
         let sets = Vec::from_iter(sets);
         Sink::open(&observation, sets, &args.model_column, &model.pols, format)
     };
+    // A plan that is refused must not first have made the sets wait, or copied a column.
+    let mut planner = gridder.planner(&bands, screens.as_ref());
+    timed(&mut summary.seconds.gridding, || {
+        planner.plan(&bands[0], &model.pols, 0).map(drop)
+    })?;
     let writes = team.leads() && !args.gridder.dry_run;
     let sink = timed(&mut summary.seconds.writing, || {
         writes.then(open).transpose()
     })?;
     let mut job = Job {
         team: &team,
-        planner: gridder.planner(&bands, screens.as_ref()),
+        planner,
         gridder: &gridder,
         model: &model,
         format,
@@ -126,6 +131,7 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
             job.predict((&group, index), band, channel, budget, &mut summary)?;
         }
         first += group.len();
+        summary.notes.extend(group.note(bands.get(first)));
     }
 
     let (sink, share) = (job.sink, job.share);

@@ -103,7 +103,7 @@ impl<'a, 'b> Cursor<'a, 'b> {
             })?;
         }
         (load.set, load.rows) = (self.set, first..self.remaining.start);
-        load.reset(self.format, self.group.len(), windows, found);
+        load.reset(self.format, windows, found);
         Ok(())
     }
 }

@@ -77,6 +77,17 @@ impl Group {
         }
     }
 
+    /// A remark for the summary, if it ended for want of memory before a band that lies in its sets.
+    pub fn note(&self, next: Option<&Band>) -> Option<String> {
+        let is_shared = next?
+            .parts
+            .iter()
+            .any(|part| self.tracks.contains_key(&part.set));
+        is_shared.then(|| {
+            "a set took several passes, since its channels do not all fit in --host-memory".into()
+        })
+    }
+
     /// The number of its bands.
     pub fn len(&self) -> usize {
         self.samples.len()

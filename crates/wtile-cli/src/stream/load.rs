@@ -1,6 +1,7 @@
 //! What one range of a set's rows gives to the bands of a group, and its division into blocks.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -42,8 +43,8 @@ pub struct Load<'a> {
     /// An index into the observation's sets.
     pub set: usize,
     pub rows: Range<u64>,
-    /// One for each band of the group.
-    pub chunks: Vec<Chunk<'a>>,
+    /// For the bands of the group that have rows in the set, by their indices.
+    pub chunks: BTreeMap<usize, Chunk<'a>>,
     neighbours: Vec<Neighbours<'a>>,
 }
 
@@ -64,14 +65,8 @@ fn split_off<'a>(shares: &mut [Share<'a>], rows: usize) -> Vec<Share<'a>> {
 
 impl<'a> Load<'a> {
     /// Makes room for other rows.
-    pub(super) fn reset(
-        &mut self,
-        format: Format,
-        bands: usize,
-        windows: &'a [Window],
-        found: Vec<Found>,
-    ) {
-        let mut contents = vec![(Vec::new(), Counts::default()); bands];
+    pub(super) fn reset(&mut self, format: Format, windows: &'a [Window], found: Vec<Found>) {
+        let mut contents = BTreeMap::<_, (Vec<_>, Counts)>::new();
         self.neighbours.clear();
         for Found {
             track,
@@ -81,7 +76,7 @@ impl<'a> Load<'a> {
         {
             let (window, rows) = (&windows[track.window], Arc::new(rows));
             for (channels, band) in track.spans.iter().cloned() {
-                let (batches, all_counts) = &mut contents[band];
+                let (batches, all_counts) = contents.entry(band).or_default();
                 *all_counts += &counts.times(channels.len() as u64);
                 if rows.len() == 0 {
                     continue;
@@ -110,9 +105,9 @@ impl<'a> Load<'a> {
                 });
             }
         }
-        self.chunks.resize_with(bands, Chunk::default);
-        for (chunk, (batches, counts)) in self.chunks.iter_mut().zip(contents) {
-            chunk.reset(format, batches, counts);
+        self.chunks.retain(|band, _| contents.contains_key(band));
+        for (band, (batches, counts)) in contents {
+            (self.chunks.entry(band).or_default()).reset(format, batches, counts);
         }
     }
 
@@ -131,10 +126,14 @@ impl<'a> Load<'a> {
                 })
             }))
         };
-        let mut by_band = Vec::from_iter(self.chunks.iter_mut().map(shares));
+        let mut by_band = BTreeMap::from_iter(
+            self.chunks
+                .iter_mut()
+                .map(|(&band, chunk)| (band, shares(chunk))),
+        );
         let mut tasks = Vec::new();
         for neighbours in &self.neighbours {
-            let take = |&[band, index]: &[usize; 2]| by_band[band][index].take();
+            let take = |&[band, index]: &[usize; 2]| by_band.get_mut(&band)?[index].take();
             let mut shares = Vec::from_iter(neighbours.batches.iter().filter_map(take));
             let task_rows = TASK_BLOCKS * block_rows(neighbours.channels.len());
             for rows in neighbours.rows.numbers.chunks(task_rows) {

@@ -93,7 +93,9 @@ impl<'a> Source<'a> {
     ) -> Result<()> {
         let bar = progress::bar(activity, self.group.samples[band]);
         let mut visit = |load: &mut Load<'a>| {
-            let chunk = &mut load.chunks[band];
+            let Some(chunk) = load.chunks.get_mut(&band) else {
+                return Ok(());
+            };
             visit(chunk).inspect(|()| bar.inc(chunk.counts.selected))
         };
         if self.keeps && self.reads > 0 {
@@ -127,7 +129,7 @@ impl<'a> Source<'a> {
         self.pass("reading", 0, |_| Ok(()))?;
         let mut bands = Vec::from_iter((0..self.group.len()).map(|_| Vec::new()));
         for load in &mut self.kept {
-            (bands.iter_mut().zip(&mut load.chunks)).for_each(|(band, chunk)| band.push(chunk));
+            (load.chunks.iter_mut()).for_each(|(&band, chunk)| bands[band].push(chunk));
         }
         Ok(Some(bands))
     }
@@ -200,9 +202,11 @@ fn fill(request: &Request, reader: &RowReader, load: &mut Load) -> Result<()> {
     };
     load.each_block(|window| mixing(window, request.polarizations), read)?;
     // Only the sum over the bands is reported, so the first one takes all.
-    let (total, counts) = (total.into_inner()?, &mut load.chunks[0].counts);
-    counts.skip(Skip::Flagged, total.flagged);
-    counts.skip(Skip::NotFinite, total.invalid_data);
+    let total = total.into_inner()?;
+    if let Some(Chunk { counts, .. }) = load.chunks.values_mut().next() {
+        counts.skip(Skip::Flagged, total.flagged);
+        counts.skip(Skip::NotFinite, total.invalid_data);
+    }
     Ok(())
 }
 

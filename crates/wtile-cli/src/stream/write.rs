@@ -51,7 +51,7 @@ impl Withheld {
 
     /// Whether a load of the group that was begun last is to be written now.
     fn lets_pass(&mut self, load: &mut Load) -> bool {
-        let mut batches = load.chunks.iter_mut().flat_map(Chunk::batches);
+        let mut batches = load.chunks.values_mut().flat_map(Chunk::batches);
         let has_flux =
             |lanes: BatchMut| (lanes.gridded().values.iter()).any(|its| *its != Complex32::ZERO);
         self.has_seen_flux = self.has_seen_flux || batches.any(has_flux);
@@ -139,7 +139,9 @@ impl<'a> Sink<'a> {
             samples, seconds, ..
         } = summary;
         let mut predict = |load: &mut Load<'a>| {
-            let (set, chunk) = (load.set, &mut load.chunks[band]);
+            let (set, Some(chunk)) = (load.set, load.chunks.get_mut(&band)) else {
+                return Ok(());
+            };
             timed(&mut seconds.gridding, || {
                 predict(chunk, &|| writer.reader(set))
             })?;

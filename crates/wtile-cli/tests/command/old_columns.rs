@@ -1,7 +1,7 @@
 //! Predicting into model columns that casacore has stored in each of its ways.
 
 use crate::partial::{ALL_CHANNELS, Prediction, SOME_CHANNELS, mixed_set};
-use crate::support::Folder;
+use crate::support::{Folder, assert_same_image};
 use crate::synthetic::Synthetic;
 
 /// Each storage is the arguments of the Python function `store`, after the set.
@@ -244,4 +244,51 @@ fn w1_a_rerun_completes_a_concatenation_of_which_one_part_has_the_column() {
         folder.run(&format!("{command} a.ms"));
         folder.python("assert_predicted('a.ms', 'before.ms')");
     }
+}
+
+/// It makes a table whose columns are those of the joined sets.
+#[test]
+#[ignore = "needs WTILE_PYTHON"]
+fn a_set_from_msconcat_is_imaged_and_writes_to_its_parts() {
+    for storage in &WAYS[1..] {
+        let (folder, set) = (Folder::new(), Synthetic::plain());
+        set.write(&folder.path("a.ms"));
+        folder.python(&format!(
+            "from casacore.tables import msconcat
+store('a.ms', {storage})
+shutil.copytree('a.ms', 'before.ms')
+msconcat(['a.ms'], 'joined.ms')"
+        ));
+        let images = ["a", "joined"].map(|name| {
+            folder.run(&format!(
+                "image --size 32 32 --scale 1amin --name {name} {name}.ms"
+            ));
+            folder.image(&format!("{name}-dirty.fits"))
+        });
+        assert_same_image(&images[1], &images[0]);
+        let command = Prediction::new(&folder, &set, ALL_CHANNELS).command;
+        folder.run(&format!("{command} joined.ms"));
+        folder.python("assert_predicted('a.ms', 'before.ms')");
+    }
+}
+
+#[test]
+#[ignore = "needs WTILE_PYTHON"]
+fn a_tiled_column_whose_file_is_cut_short_is_replaced_only_if_nothing_is_lost() {
+    let (folder, set) = (Folder::new(), Synthetic::plain());
+    set.write(&folder.path("a.ms"));
+    folder.copy("a.ms", "plain.ms");
+    folder.python(
+        "import glob, os
+old = set(glob.glob('a.ms/*_TSM*'))
+store('a.ms', 'TiledShapeStMan', spec=tiles(4, 6, 7))
+for path in set(glob.glob('a.ms/*_TSM*')) - old:
+    os.truncate(path, os.path.getsize(path) // 2)",
+    );
+    folder.copy("a.ms", "before.ms");
+    let command = Prediction::new(&folder, &set, ALL_CHANNELS).command;
+    folder.refuses(&format!("{command} --interval 0 2 a.ms"), &["_TSM"]);
+    folder.assert_same_files("a.ms", "before.ms");
+    folder.run(&format!("{command} a.ms"));
+    folder.python("assert_predicted('a.ms', 'plain.ms'); assert_editable('a.ms')");
 }

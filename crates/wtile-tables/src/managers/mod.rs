@@ -3,6 +3,7 @@
 pub(crate) mod aipsio;
 mod compact;
 pub(crate) mod dysco;
+pub(crate) mod forward;
 pub(crate) mod incremental;
 mod indirect;
 pub(crate) mod standard;

@@ -79,9 +79,10 @@ impl ColumnWriter {
         for table in &writer.tables {
             place_orders(table, [wanted.name, wanted.like], &mut orders)?;
         }
-        let all = Table::with_sources(&writer.tables);
+        let all = Table::with_sources(&writer.tables, &|column| column == wanted.name);
         let mut to_replace = Vec::new();
-        for plain in plain_ones(&all) {
+        let behind = Table::with_sources(&writer.tables, &|_| true);
+        for plain in plain_ones(&behind).filter(|plain| orders.contains_key(&plain.path)) {
             match in_place(plain, &orders[&plain.path], wanted.kind)? {
                 Some(part) => _ = writer.parts.insert(plain.path.clone(), part),
                 None => to_replace.push(plain),
@@ -134,7 +135,7 @@ impl ColumnWriter {
 
     /// Makes the column part of each table.
     pub fn finish(mut self) -> Result<()> {
-        let all = Table::with_sources(&self.tables);
+        let all = Table::with_sources(&self.tables, &|_| true);
         let mut drafts = Vec::from_iter(plain_ones(&all).filter_map(|plain| {
             let draft = self.parts.remove(&plain.path)?.draft?;
             Some((plain, draft))
@@ -161,6 +162,9 @@ fn place_orders(
     orders: &mut HashMap<PathBuf, Order>,
 ) -> Result<()> {
     match table.body() {
+        Body::Plain(plain) if let Some(other) = plain.forwards.get(names[0]) => {
+            place_orders(other, names, orders)
+        }
         Body::Plain(plain) => {
             let order = orders.entry(plain.path.clone()).or_insert_with(|| Order {
                 name: names[0].to_owned(),
@@ -214,7 +218,11 @@ fn in_place(plain: &Plain, order: &Order, kind: Kind) -> Result<Option<Part>> {
         return Ok(None);
     }
     site.writable = true;
-    let store = Tiled::open(site)?;
+    // One that has lost part of its files is replaced, which fails only if a lost cell must stay.
+    let store = match Tiled::open(site) {
+        Ok(store) if store.is_whole() => store,
+        _ => return Ok(None),
+    };
     if all_shapes(&store, plain.header.rows)? != plain.all_shapes(&order.like)? {
         return Ok(None);
     }

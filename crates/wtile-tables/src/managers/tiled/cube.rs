@@ -36,6 +36,8 @@ impl Axis {
 pub(super) struct Cube {
     /// An index into the manager's files.
     pub file: usize,
+    /// The byte after its last tile.
+    pub end: u64,
     /// The bit at which the column starts in the first tile.
     start: u64,
     value_bits: u64,
@@ -92,6 +94,11 @@ impl Cube {
         axes.reverse();
         Some(Self {
             file,
+            end: if is_empty {
+                0
+            } else {
+                stored.offset + tile_stride / 8
+            },
             start: 8 * (stored.offset + bytes_of(&kinds[..place])?),
             value_bits: kinds[place].bits(),
             cell_axes: axes.split_off(first_cell_axis),

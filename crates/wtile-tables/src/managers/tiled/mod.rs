@@ -117,6 +117,11 @@ impl Tiled {
         })
     }
 
+    /// Whether its files hold all their tiles.
+    pub fn is_whole(&self) -> bool {
+        (self.cubes.iter().flatten()).all(|cube| cube.end <= self.files[cube.file].length)
+    }
+
     /// The run of rows that holds `row`, and where it lies.
     fn locate(&self, row: u64) -> Result<(Range<u64>, Location)> {
         let Some((run, entry)) = entry_of(&self.ends, row) else {
