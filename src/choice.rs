@@ -72,7 +72,7 @@ impl Request<'_> {
             )
         };
         let layout = match &self.settings.aterms {
-            Some(aterms) => layout_for(aterms, with_support),
+            Some(aterms) => layout_for(aterms, self.settings.progress.as_ref(), with_support),
             None => with_support(0),
         };
         layout.map(Arc::new)

@@ -59,6 +59,20 @@ pub use wtile_core::{Complex32, LIGHT_SPEED};
 pub use wtile_cuda::{DeviceImage, DeviceInfo, devices};
 pub use wtile_weighting as weighting;
 
+/// A plan that measures only the A-terms that these rows use.
+fn plan_for(
+    geometry: ImageGeometry,
+    settings: &Settings,
+    coordinates: &Coordinates,
+) -> Result<Plan> {
+    let mut settings = settings.clone();
+    settings.aterms = settings
+        .aterms
+        .map(|aterms| aterms.only_for_rows(coordinates))
+        .transpose()?;
+    Plan::new(geometry, &settings)
+}
+
 /// The dirty image of these rows, as `[plane, y, x]`.
 pub fn image(
     geometry: ImageGeometry,
@@ -66,7 +80,7 @@ pub fn image(
     coordinates: &Coordinates,
     visibilities: &Visibilities,
 ) -> Result<(Array3<f32>, Report)> {
-    let mut plan = Plan::new(geometry, settings)?;
+    let mut plan = plan_for(geometry, settings, coordinates)?;
     // An image that is too large is refused before it is allocated.
     plan.dry_run(&Workload::of(coordinates, Some(visibilities))?)?;
     let mut image = Array3::zeros(plan.image_shape());
@@ -81,7 +95,7 @@ pub fn predict(
     coordinates: &Coordinates,
     model: ArrayView3<f32>,
 ) -> Result<(Array3<Complex32>, Report)> {
-    let mut plan = Plan::new(geometry, settings)?;
+    let mut plan = plan_for(geometry, settings, coordinates)?;
     let mut data = Array3::zeros((
         coordinates.rows(),
         coordinates.channels(),

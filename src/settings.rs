@@ -90,7 +90,8 @@ pub struct Settings {
     pub threads: Option<usize>,
     /// The widest vector instructions to use. The default is the best that the processor has.
     pub instruction_set: InstructionSet,
-    /// Called after each chunk of rows and before each plane's FFT. It can cancel the run.
+    /// Called while the A-terms' support is measured, after each chunk of rows and before each
+    /// plane's FFT. It can cancel.
     pub progress: Option<ProgressCallback>,
 }
 

@@ -44,4 +44,4 @@ pub use analytic::{ATermPoint, AiryBeam, GaussianBeam, from_fn};
 pub use beam::{AverageBeam, Blanking};
 pub use product::Product;
 pub use screen::{PlaneIndex, Screen, ScreenAxes, TEC_PHASE, TecScreen};
-pub use wtile_core::aterm::{ATermQuery, ATermSettings, ATerms, JonesKind};
+pub use wtile_core::aterm::{ATermQuery, ATermSettings, ATerms, JonesKind, UsedTerms};

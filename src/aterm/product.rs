@@ -42,6 +42,15 @@ impl ATerms for Product {
         kinds.max().unwrap_or(JonesKind::Scalar)
     }
 
+    fn pixel_size(&self) -> Option<[f64; 2]> {
+        let sizes = self.0.iter().filter_map(|term| term.pixel_size());
+        sizes.reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1])])
+    }
+
+    fn check_time(&self, time: f64) -> Result<(), BoxError> {
+        self.0.iter().try_for_each(|term| term.check_time(time))
+    }
+
     fn evaluate(
         &self,
         query: &ATermQuery,

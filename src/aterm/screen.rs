@@ -20,7 +20,8 @@ pub struct ScreenAxes {
     pub geometry: ImageGeometry,
     /// The antennas that have planes. A single one serves all.
     pub antennas: usize,
-    /// Ascending, in seconds. A single one serves all. Several reach one step beyond their ends.
+    /// Ascending, in seconds. A single one serves all. Several each reach one step, so a row in a
+    /// longer gap is refused.
     pub times: Vec<f64>,
     /// Ascending, in Hz.
     pub frequencies: Vec<f64>,
@@ -42,6 +43,8 @@ pub struct PlaneIndex {
 struct Axes {
     geometry: ImageGeometry,
     slots: ATermSettings,
+    /// The median time from one plane to the next. A single plane serves all times.
+    usual_step: f64,
 }
 
 impl Axes {
@@ -54,9 +57,40 @@ impl Axes {
         );
         slots.check()?;
         axes.geometry.check()?;
+        let mut steps = Vec::from_iter(slots.times.windows(2).map(|pair| pair[1] - pair[0]));
+        steps.sort_by(f64::total_cmp);
         Ok(Self {
             geometry: axes.geometry,
+            usual_step: (steps.get(steps.len().saturating_sub(1) / 2))
+                .map_or(f64::INFINITY, |&step| step),
             slots,
+        })
+    }
+
+    /// A plane serves times up to one step away: the usual one, or that to its nearer neighbour.
+    fn check_time(&self, time: f64) -> Result<(), BoxError> {
+        let (times, nearest) = (&self.slots.times, self.slots.time_slot(time));
+        let neighbours = [nearest.checked_sub(1), Some(nearest + 1)]
+            .into_iter()
+            .flatten();
+        let gaps = neighbours.filter_map(|index| Some((times.get(index)? - times[nearest]).abs()));
+        let step = gaps.fold(f64::INFINITY, f64::min).max(self.usual_step);
+        let distance = (time - times[nearest]).abs();
+        match distance <= step {
+            true => Ok(()),
+            false => Err(format!(
+                "the screen's nearest plane is {distance:.0} s away, and its step there is {step:.0} s"
+            )
+            .into()),
+        }
+    }
+
+    /// Along an axis with a single pixel the screen is constant.
+    fn pixel_size(&self) -> [f64; 2] {
+        let pixels = [self.geometry.width, self.geometry.height];
+        [0, 1].map(|axis| match pixels[axis] {
+            1 => f64::INFINITY,
+            _ => self.geometry.pixel_size[axis],
         })
     }
 
@@ -173,6 +207,14 @@ impl ATerms for Screen {
         self.kind
     }
 
+    fn pixel_size(&self) -> Option<[f64; 2]> {
+        Some(self.axes.pixel_size())
+    }
+
+    fn check_time(&self, time: f64) -> Result<(), BoxError> {
+        self.axes.check_time(time)
+    }
+
     fn evaluate(
         &self,
         query: &ATermQuery,
@@ -250,6 +292,14 @@ impl TecScreen {
 impl ATerms for TecScreen {
     fn kind(&self) -> JonesKind {
         JonesKind::Scalar
+    }
+
+    fn pixel_size(&self) -> Option<[f64; 2]> {
+        Some(self.axes.pixel_size())
+    }
+
+    fn check_time(&self, time: f64) -> Result<(), BoxError> {
+        self.axes.check_time(time)
     }
 
     fn evaluate(

@@ -41,4 +41,5 @@ mod memory;
 mod numerical;
 mod polarization;
 mod resident;
+mod rough;
 mod screens;

@@ -146,6 +146,21 @@ pub struct Progress {
     pub samples_done: u64,
     /// Samples given to the run so far, those of the present call included.
     pub samples_given: u64,
+    /// While a plan is made: the slots of A-terms whose support has been checked. It starts again
+    /// whenever one needs more.
+    pub slots_done: u64,
+    /// While a plan is made: the slots to check. Zero in a run.
+    pub slots_given: u64,
+}
+
+impl Progress {
+    /// Tells any callback, and fails if that cancels.
+    pub(crate) fn tell(self, callback: Option<&ProgressCallback>) -> crate::Result<()> {
+        match callback {
+            Some(callback) if callback(self).is_break() => Err(crate::Error::Cancelled),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// Called between the steps of a run. Returning `Break` cancels the run.

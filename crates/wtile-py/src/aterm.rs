@@ -204,6 +204,14 @@ impl ATerms for Stoppable {
             false => self.0.evaluate(at, values),
         }
     }
+
+    fn pixel_size(&self) -> Option<[f64; 2]> {
+        self.0.pixel_size()
+    }
+
+    fn check_time(&self, time: f64) -> Result<(), BoxError> {
+        self.0.check_time(time)
+    }
 }
 
 #[derive(FromPyObject)]

@@ -72,10 +72,11 @@ impl AverageBeam {
         coordinates.check()?;
         let (rows, channels) = (coordinates.rows(), coordinates.channels());
         visibilities.check([rows, channels, self.mixing.correlations])?;
-        let baselines = coordinates.baselines.as_ref().ok_or_else(|| {
-            Error::invalid("`Coordinates::baselines`", "absent", "given with A-terms")
-        })?;
-        self.aterms.check_rows(baselines)?;
+        self.aterms.check_rows(coordinates)?;
+        let baselines = coordinates
+            .baselines
+            .as_ref()
+            .expect("the rows have been checked");
         let sums = self.threads.run(|| {
             let slots = Slots::new(self, coordinates, baselines, visibilities)?;
             self.converged_series(&slots)

@@ -6,7 +6,7 @@ mod support;
 use std::sync::Arc;
 
 use ndarray::ArrayViewMut3;
-pub use slots::ATermSettings;
+pub use slots::{ATermSettings, UsedTerms};
 pub use support::layout_for;
 
 use crate::Complex32;
@@ -61,7 +61,8 @@ pub struct ATermQuery<'a> {
 /// A source of A-terms. It is called from many threads at once.
 ///
 /// A term must be smooth over the image's whole rectangle, even where that is below the horizon.
-/// If any value of a term is NaN, the samples that use the term are skipped and counted.
+/// If a term is NaN at any of the points at which it is gridded, the samples that use it are skipped
+/// and counted.
 pub trait ATerms: Send + Sync {
     /// The form of its matrices.
     fn kind(&self) -> JonesKind;
@@ -72,6 +73,17 @@ pub trait ATerms: Send + Sync {
         query: &ATermQuery,
         values: ArrayViewMut3<Complex32>,
     ) -> Result<(), BoxError>;
+
+    /// For terms that are made from a grid of pixels: the size of the finest along l and m. The plan
+    /// then looks for structure at least that finely.
+    fn pixel_size(&self) -> Option<[f64; 2]> {
+        None
+    }
+
+    /// Refuses the time of a row for which it has no values, as in a gap between a screen's planes.
+    fn check_time(&self, _time: f64) -> Result<(), BoxError> {
+        Ok(())
+    }
 }
 
 impl<T: ATerms + ?Sized> ATerms for Arc<T> {
@@ -85,5 +97,13 @@ impl<T: ATerms + ?Sized> ATerms for Arc<T> {
         values: ArrayViewMut3<Complex32>,
     ) -> Result<(), BoxError> {
         (**self).evaluate(query, values)
+    }
+
+    fn pixel_size(&self) -> Option<[f64; 2]> {
+        (**self).pixel_size()
+    }
+
+    fn check_time(&self, time: f64) -> Result<(), BoxError> {
+        (**self).check_time(time)
     }
 }

@@ -8,11 +8,12 @@ use rayon::prelude::*;
 
 use super::{ATermQuery, ATerms};
 use crate::simd::all_finite;
-use crate::visibility::Baselines;
+use crate::visibility::{Baselines, Coordinates};
 use crate::{Complex32, Error, Result};
 
 /// The most antennas that A-terms may have.
 const MAX_ANTENNAS: usize = 16_384;
+const ONLY_FOR: &str = "one of those that `only_for` was given";
 
 /// A-terms, and the slots in which they are taken as constant.
 ///
@@ -31,6 +32,16 @@ pub struct ATermSettings {
     /// The width in uv cells of the product of two terms. If absent, the plan measures it; if
     /// stated, the plan checks it.
     pub support: Option<usize>,
+    /// The terms that the rows use, from [`Self::only_for`]. If absent, all are measured.
+    pub used: Option<UsedTerms>,
+}
+
+/// Whether any row uses each antenna, each time and each frequency of some [`ATermSettings`].
+#[derive(Clone, Debug)]
+pub struct UsedTerms {
+    antennas: Vec<bool>,
+    times: Vec<bool>,
+    frequencies: Vec<bool>,
 }
 
 impl ATermSettings {
@@ -47,7 +58,62 @@ impl ATermSettings {
             times,
             frequencies,
             support: None,
+            used: None,
         }
+    }
+
+    /// The same terms, for rows that have only these antennas, times and frequencies. A plan then
+    /// measures no other term, and refuses a row that needs one.
+    pub fn only_for(
+        mut self,
+        antennas: impl IntoIterator<Item = usize>,
+        times: impl IntoIterator<Item = f64>,
+        frequencies: impl IntoIterator<Item = f64>,
+    ) -> Result<Self> {
+        fn marked(length: usize, indices: impl Iterator<Item = usize>) -> Vec<bool> {
+            let mut marks = vec![false; length];
+            (indices.filter(|&index| index < length)).for_each(|index| marks[index] = true);
+            marks
+        }
+        self.used = None;
+        self.check()?;
+        let mut last = f64::NAN;
+        let times = (times.into_iter()).filter(|&time| std::mem::replace(&mut last, time) != time);
+        let frequencies = frequencies.into_iter().map(|hz| self.frequency_slot(hz));
+        self.used = Some(UsedTerms {
+            antennas: marked(self.antennas, antennas.into_iter()),
+            times: marked(self.times.len(), times.map(|time| self.time_slot(time))),
+            frequencies: marked(self.frequencies.len(), frequencies),
+        });
+        Ok(self)
+    }
+
+    /// As [`Self::only_for`], for these rows.
+    pub fn only_for_rows(self, coordinates: &Coordinates) -> Result<Self> {
+        let baselines = baselines_of(coordinates)?;
+        let antennas = baselines.antenna1.iter().chain(baselines.antenna2);
+        self.only_for(
+            antennas.map(|&antenna| antenna as usize),
+            baselines.times.iter().copied(),
+            coordinates.frequencies.iter().copied(),
+        )
+    }
+
+    fn uses(&self, marks: fn(&UsedTerms) -> &[bool], index: usize) -> bool {
+        (self.used.as_ref()).is_none_or(|used| marks(used).get(index) == Some(&true))
+    }
+
+    pub(super) fn used_antennas(&self) -> Vec<usize> {
+        Vec::from_iter((0..self.antennas).filter(|&index| self.uses(|used| &used.antennas, index)))
+    }
+
+    /// The indices of each time and frequency.
+    pub(super) fn used_slots(&self) -> Vec<[usize; 2]> {
+        let times = (0..self.times.len()).filter(|&index| self.uses(|used| &used.times, index));
+        let frequencies =
+            (0..self.frequencies.len()).filter(|&index| self.uses(|used| &used.frequencies, index));
+        let with_time = |time| frequencies.clone().map(move |frequency| [time, frequency]);
+        times.flat_map(with_time).collect()
     }
 
     /// Checks the number of antennas and the order of the slots.
@@ -88,13 +154,26 @@ impl ATermSettings {
         nearest(&self.frequencies, frequency)
     }
 
-    /// Checks that there are terms for each row's antennas and time, and names the first that has none.
-    pub fn check_rows(&self, baselines: &Baselines) -> Result<()> {
+    /// Checks that there are terms for each row's antennas and time and for each channel, and names
+    /// the first row that has none.
+    pub fn check_rows(&self, coordinates: &Coordinates) -> Result<()> {
         const BLOCK: usize = 1 << 14;
+        let baselines = baselines_of(coordinates)?;
+        let is_unused = |&&hz: &&f64| !self.uses(|used| &used.frequencies, self.frequency_slot(hz));
+        if let Some(hz) = coordinates.frequencies.iter().find(is_unused) {
+            return Err(Error::invalid("a frequency", hz, ONLY_FOR));
+        }
         let rows = baselines.times.len();
         let check_block = |first: usize| {
             for row in first..rows.min(first + BLOCK) {
-                self.check_row(baselines, row)?;
+                self.check_antenna(baselines.antenna1[row], row)?;
+                self.check_antenna(baselines.antenna2[row], row)?;
+                let time = baselines.times[row];
+                if row == first || time != baselines.times[row - 1] {
+                    let value = || format!("{time} s in row {row}");
+                    (self.check_time(time))
+                        .map_err(|expected| Error::invalid("a time", value(), expected))?;
+                }
             }
             Ok(())
         };
@@ -106,34 +185,35 @@ impl ATermSettings {
     }
 
     #[inline(always)]
-    fn check_row(&self, baselines: &Baselines, row: usize) -> Result<()> {
-        for antenna in [baselines.antenna1[row], baselines.antenna2[row]] {
-            if !(0..self.antennas as i32).contains(&antenna) {
-                return Err(Error::invalid(
-                    "an antenna",
-                    format!("{antenna} in row {row}"),
-                    format!("one of the {} that have A-terms", self.antennas),
-                ));
-            }
-        }
-        let (first, last) = match self.times[..] {
-            [a, b, ..] => {
-                let [y, z] = self.times[self.times.len() - 2..] else {
-                    unreachable!()
-                };
-                (2.0 * a - b, 2.0 * z - y)
-            }
+    fn check_antenna(&self, antenna: i32, row: usize) -> Result<()> {
+        let expected = if !(0..self.antennas as i32).contains(&antenna) {
+            format!("one of the {} that have A-terms", self.antennas)
+        } else if !self.uses(|used| &used.antennas, antenna as usize) {
+            ONLY_FOR.to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(
+            "an antenna",
+            format!("{antenna} in row {row}"),
+            expected,
+        ))
+    }
+
+    /// The error says what the time should have been.
+    fn check_time(&self, time: f64) -> Result<(), String> {
+        let (first, last) = match (&self.times[..], &self.times[..]) {
+            ([a, b, ..], [.., y, z]) => (2.0 * a - b, 2.0 * z - y),
             _ => (f64::MIN, f64::MAX),
         };
-        let time = baselines.times[row];
         if !(first..=last).contains(&time) {
-            return Err(Error::invalid(
-                "a time",
-                format!("{time} s in row {row}"),
-                format!("within the A-terms' {first:e} to {last:e} s"),
-            ));
+            return Err(format!("within the A-terms' {first:e} to {last:e} s"));
         }
-        Ok(())
+        if !self.uses(|used| &used.times, self.time_slot(time)) {
+            return Err(ONLY_FOR.to_owned());
+        }
+        (self.source.check_time(time))
+            .map_err(|cause| format!("one that the A-terms cover: {cause}"))
     }
 
     /// Evaluates one term into `values`, as `[element, l, m]`, and says whether it is finite.
@@ -176,6 +256,11 @@ impl fmt::Debug for ATermSettings {
             .field("support", &self.support)
             .finish()
     }
+}
+
+fn baselines_of<'a>(coordinates: &Coordinates<'a>) -> Result<Baselines<'a>> {
+    (coordinates.baselines)
+        .ok_or_else(|| Error::invalid("`Coordinates::baselines`", "absent", "given with A-terms"))
 }
 
 /// The index of the nearest of the ascending `centres`; the earlier one on a tie.

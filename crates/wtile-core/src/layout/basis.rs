@@ -70,10 +70,6 @@ pub struct Basis {
     pub to_cells: Vec<Complex32>,
     /// `[slab, cell, node]`: the adjoint.
     pub to_nodes: Vec<Complex32>,
-    /// Points of the image between the nodes, and its two edges.
-    pub(crate) check_points: Vec<f64>,
-    /// `[check point, node]`: what the pipeline makes of values at the nodes, at those points.
-    pub(crate) interpolation: Vec<Complex32>,
     /// The rms error over the image for the worst sample.
     pub(super) error: f64,
     /// The rounding error of a source in a corner, where dividing by the taper magnifies it most.
@@ -145,11 +141,9 @@ impl Problem<'_> {
         Basis {
             error: error_of(0).max(error_of(self.slabs - 1)),
             corner_rounding: ROUNDING * matrices[0].norm() / self.accuracy.taper(extent).powi(2),
-            interpolation: single([(&evaluate * &matrices[self.slabs / 2]).transpose()]),
             to_nodes: single(matrices.iter().map(Matrix::adjoint)),
             to_cells: single(matrices),
             nodes,
-            check_points,
         }
     }
 

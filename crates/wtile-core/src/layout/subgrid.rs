@@ -4,12 +4,13 @@ use std::f64::consts::{FRAC_PI_2, PI, TAU};
 use std::ops::RangeInclusive;
 
 use bytemuck::Zeroable;
+use ndarray::Array2;
 
 use super::accuracy::Accuracy;
 use super::basis::{Basis, Problem, phasor};
 use super::field::Field;
 use super::w_planes::WKernel;
-use crate::Complex32;
+use crate::{Complex32, Complex64};
 
 /// The numbers of nodes along an axis that backends must handle.
 pub const NODE_COUNTS: [usize; 7] = [16, 24, 32, 48, 64, 96, 128];
@@ -60,6 +61,8 @@ pub struct SubgridLayout {
     pub aterm_support: usize,
     /// In wavelengths.
     pub slab_thickness: f64,
+    /// Cells by which w moves a sample at the edge of its slab.
+    pub(crate) slab_reach: f64,
     /// Slabs in a leaf tile. It is odd.
     pub slabs: usize,
     /// Terms of the cross-term's series: each is one more matrix product.
@@ -175,6 +178,7 @@ impl SubgridLayout {
             margin: margin(cells, box_cells),
             aterm_support: support,
             slab_thickness,
+            slab_reach,
             slabs: slabs(box_cells),
             terms,
             w_kernel,
@@ -212,6 +216,28 @@ impl SubgridLayout {
                 .extend(screen.map(|z| Complex32::new(z.re as f32, z.im as f32)));
         }
         self
+    }
+
+    /// `[point, node]`: what the pipeline makes of values at the nodes, at these positions on an axis.
+    pub(crate) fn interpolation(
+        &self,
+        accuracy: &Accuracy,
+        axis: usize,
+        points: &[f64],
+    ) -> Array2<Complex32> {
+        let first_cell = -(self.margin as f64) - self.box_cells as f64 / 2.0;
+        let mut series = Array2::from_shape_fn((points.len(), self.cells), |(point, cell)| {
+            phasor((first_cell + cell as f64) * points[point])
+        });
+        for (mut row, &point) in series.outer_iter_mut().zip(points) {
+            row /= Complex64::from(accuracy.taper(point));
+        }
+        let middle_slab = &self.basis[axis].to_cells[self.slabs / 2 * self.nodes * self.cells..];
+        let to_cells = Array2::from_shape_fn((self.cells, self.nodes), |(cell, node)| {
+            let Complex32 { re, im } = middle_slab[node * self.cells + cell];
+            Complex64::new(re.into(), im.into())
+        });
+        (series.dot(&to_cells)).mapv(|z| Complex32::new(z.re as f32, z.im as f32))
     }
 
     /// The values in one subgrid plane at its nodes.

@@ -174,10 +174,7 @@ impl Pipeline {
             None => check_shape("the predicted data", shape, &expected)?,
         }
         if let Some(aterms) = &self.options.aterms {
-            let baselines = coordinates.baselines.as_ref().ok_or_else(|| {
-                Error::invalid("`Coordinates::baselines`", "absent", "given with A-terms")
-            })?;
-            aterms.check_rows(baselines)?;
+            aterms.check_rows(coordinates)?;
         }
         let farthest = coordinates.farthest(visibilities);
         self.check_reach(farthest, usize::MAX)?;

@@ -162,9 +162,6 @@ impl<'a> Run<'a> {
     }
 
     pub fn tell_progress(&self) -> Result<()> {
-        match &self.pipeline.options.progress {
-            Some(callback) if callback(self.progress).is_break() => Err(Error::Cancelled),
-            _ => Ok(()),
-        }
+        self.progress.tell(self.pipeline.options.progress.as_ref())
     }
 }
