@@ -8,6 +8,7 @@ use ndarray::{Array1, Array4, Array6};
 use num_complex::{Complex32, Complex64 as C};
 use rand::RngExt;
 use rand::rngs::StdRng;
+use rayon::prelude::*;
 use wtile::aterm::{
     ATermPoint, ATermQuery, ATermSettings, ATerms, JonesKind, Screen, ScreenAxes, TecScreen,
     from_fn,
@@ -321,18 +322,15 @@ fn check_draws(backend: Backend, seeds: std::ops::Range<u64>) -> usize {
             truth,
             suspect,
         } = draw(backend, seed);
-        print!(
-            "draw {seed}, {family}, epsilon {:e}: ",
-            case.settings.epsilon
-        );
+        let name = format!("draw {seed}, {family}, epsilon {:e}", case.settings.epsilon);
         match Plan::new(case.geometry, &case.settings) {
             Ok(mut plan) => {
-                println!("support {}", plan.aterm_support());
+                println!("{name}: support {}", plan.aterm_support());
                 check_promise(&case, &mut plan, &truth, suspect);
                 false
             }
             Err(error) => {
-                println!("refused");
+                println!("{name}: refused");
                 assert!(matches!(error, Error::ATermsTooRough { .. }), "{error}");
                 true
             }
@@ -346,9 +344,10 @@ fn a_few_dozen_rough_terms(backend: Backend) {
 }
 
 #[test]
-#[ignore = "takes half an hour"]
+#[ignore = "takes half an hour of processor time"]
 fn two_thousand_rough_terms() {
-    let refused = check_draws(Backend::Cpu, 0..2000);
+    let each = (0..2000u32).into_par_iter().with_max_len(1).map(u64::from);
+    let refused: usize = (each.map(|seed| check_draws(Backend::Cpu, seed..seed + 1))).sum();
     println!("{refused} were refused");
     assert!(refused <= 400);
 }

@@ -19,6 +19,9 @@ const LEAST_POINTS: usize = 64;
 const CHEAP_POINTS: usize = 1 << 22;
 /// Points for each pixel of a screen. They then fall on its pixels and between them.
 const POINTS_PER_SCREEN_PIXEL: f64 = 1.5;
+/// A sample's w moves it only towards the image's edges, where nodes are dense. As measured, that
+/// costs as much as moving it everywhere by this share.
+const SLAB_SHARE: f64 = 0.3;
 /// The steps in which a limit is sought, in cells.
 const LIMIT_STEP: f64 = 0.125;
 
@@ -134,14 +137,12 @@ impl<'a> Probe<'a> {
     }
 
     /// The view of a sample so many cells from the centre of its box along both axes, on the side
-    /// of that `sign`. Its w moves it farther out towards the image's edges, as far as any can.
+    /// of that `sign`, and at the edge of its slab.
     pub fn view(&self, sign: f64, offset: f64) -> View {
         let subgrid = &self.layout.subgrid;
+        let cells = sign * (offset + SLAB_SHARE * subgrid.slab_reach);
+        let phasor = |&x: &f64| Complex32::cis((TAU * (cells * x).fract()) as f32);
         View([0, 1].map(|axis| {
-            let bend = subgrid.slab_reach / (3.0 * self.layout.field.half_extent[axis].powi(2));
-            let phasor = |&x: &f64| {
-                Complex32::cis((TAU * (sign * (offset * x + bend * x.powi(3))).fract()) as f32)
-            };
             let [at_points, at_nodes] = [&self.points[axis], &subgrid.basis[axis].nodes]
                 .map(|positions| Vec::from_iter(positions.iter().map(phasor)));
             let mut matrix = self.interpolation[axis].clone();
