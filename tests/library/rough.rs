@@ -497,3 +497,9 @@ fn a_row_in_a_gap_between_the_planes_of_a_screen_is_refused() {
         assert!(message.is_none_or(|text| text.contains("row 5") && text.contains("11 s away")));
     }
 }
+
+/// It needs 131 cells, with which its corners would be 13 epsilons off.
+#[test]
+fn a_support_whose_rounding_would_break_the_promise_is_refused() {
+    assert_eq!(check_draws(Backend::Cpu, 1346..1347), 1);
+}

@@ -18,6 +18,10 @@ use slot::{Effort, Slot};
 /// About the terms that are probed between two reports of progress: enough for every thread.
 const TERMS_AT_ONCE: usize = 256;
 
+/// A lone source's rounding in the image's corners grows by this with each cell of support, as
+/// measured, and may reach ten epsilons.
+const ROUNDING_PER_CELL: f64 = 1.25e-6;
+
 /// The layout for these A-terms. `layout_with` makes one for a given support.
 pub fn layout_for(
     aterms: &ATermSettings,
@@ -25,6 +29,18 @@ pub fn layout_for(
     layout_with: impl Fn(usize) -> Result<Layout>,
 ) -> Result<Layout> {
     aterms.check()?;
+    let layout_with = |support: usize| {
+        let layout = layout_with(support)?;
+        let limit = (10.0 * layout.accuracy.epsilon / ROUNDING_PER_CELL).round() as usize;
+        match support <= limit {
+            true => Ok(layout),
+            false => Err(Error::invalid(
+                "the A-terms' support",
+                support,
+                format!("at most {limit} cells at this epsilon"),
+            )),
+        }
+    };
     let mut search = Search {
         aterms,
         antennas: aterms.used_antennas(),

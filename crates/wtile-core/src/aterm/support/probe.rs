@@ -74,10 +74,15 @@ impl<'a> Probe<'a> {
             let of_screens = (aterms.source.pixel_size()).map_or(0, |size| {
                 (POINTS_PER_SCREEN_PIXEL * width / size[axis]) as usize
             });
-            let count = (of_screens
+            let least = LEAST_POINTS.max(2 * subgrid.nodes + 2);
+            let wanted = of_screens
                 .max((CHEAP_POINTS / terms.max(1)).isqrt())
-                .min(pixels))
-            .max(LEAST_POINTS.max(2 * subgrid.nodes + 2));
+                .max(least);
+            // As many points as pixels, or more, include every pixel.
+            let count = match wanted < pixels {
+                true => wanted,
+                false => (least - 1).next_multiple_of(pixels.max(2) - 1) + 1,
+            };
             let pixel = |point: usize| (point * (pixels - 1)) as f64 / (count - 1) as f64;
             let position = |point| (pixel(point) - (pixels / 2) as f64) / field.grid[axis] as f64;
             Vec::from_iter((0..count).map(position))
@@ -158,8 +163,13 @@ impl<'a> Probe<'a> {
         *(self.limits).get_or_init(|| Some([self.limit(OF_A_PAIR)?, self.limit(OF_AN_ANTENNA)?]))
     }
 
+    /// The rms and the peak error that are allowed.
+    fn allowed(&self, tolerance: Tolerance) -> [f64; 2] {
+        [tolerance.rms, tolerance.peak].map(|share| share * self.layout.accuracy.epsilon)
+    }
+
     fn limit(&self, tolerance: Tolerance) -> Option<f64> {
-        let (subgrid, epsilon) = (&self.layout.subgrid, self.layout.accuracy.epsilon);
+        let (subgrid, [rms, peak]) = (&self.layout.subgrid, self.allowed(tolerance));
         let holds = |&offset: &f64| {
             let errors = |matrix: &Array2<Complex32>| {
                 let errors = matrix
@@ -172,8 +182,7 @@ impl<'a> Probe<'a> {
             };
             [1.0, -1.0].into_iter().all(|sign| {
                 let [x, y] = self.view(sign, offset).0.each_ref().map(errors);
-                (x[0] + y[0]).sqrt() <= tolerance.rms * epsilon
-                    && x[1] + y[1] <= tolerance.peak * epsilon
+                (x[0] + y[0]).sqrt() <= rms && x[1] + y[1] <= peak
             })
         };
         // The error rises steeply past the nodes' own bandwidth, and wavers within it.
@@ -200,7 +209,7 @@ impl<'a> Probe<'a> {
                 .into_iter()
                 .for_each(|row| size.add(row.iter().copied()));
         }
-        let squared = |share: f64| (share * self.layout.accuracy.epsilon).powi(2);
+        let [rms, peak] = self.allowed(tolerance);
         views.iter().all(|View([along_l, along_m])| {
             let mut error = Squares::default();
             for [at_nodes, exact] in functions.clone() {
@@ -216,8 +225,7 @@ impl<'a> Probe<'a> {
                         )
                     });
             }
-            error.sum <= squared(tolerance.rms) * size.sum
-                && error.peak <= squared(tolerance.peak) * size.peak
+            error.sum <= rms * rms * size.sum && error.peak <= peak * peak * size.peak
         })
     }
 }
