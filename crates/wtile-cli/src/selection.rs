@@ -85,6 +85,8 @@ pub struct Observation {
     /// The phase centre of every selected field.
     pub centre: Direction,
     pub frame: Frame,
+    /// The (l, m) to which the visibilities' phases were shifted, away from `centre`.
+    pub shift: [f64; 2],
 }
 
 impl SelectionArgs {
@@ -140,6 +142,7 @@ impl SelectionArgs {
             object: first.name.clone(),
             centre,
             frame,
+            shift: [0.0; 2],
             sets,
         })
     }

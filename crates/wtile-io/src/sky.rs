@@ -2,12 +2,19 @@
 
 use std::fmt;
 
+use sofars::{pnp, star, vm};
+
+/// A rotation, by rows.
+pub(crate) type Matrix = [[f64; 3]; 3];
+
 /// An equatorial frame that a FITS header can name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Frame {
-    /// J2000.
+    /// The mean equator and equinox of J2000, which FITS calls FK5.
     J2000,
-    /// B1950.
+    /// The International Celestial Reference System, within 0.03 arcseconds of J2000.
+    Icrs,
+    /// FK4 at the equinox and epoch B1950.
     B1950,
 }
 
@@ -33,32 +40,53 @@ impl Direction {
         ]
     }
 
-    /// Applies the frame bias of the IAU 2000 precession model, which is under 0.03 arcseconds.
-    pub(crate) fn icrs_to_j2000(self) -> Self {
-        const OBLIQUITY_DEGREES: f64 = 84_381.448 / 3600.0;
-        let pole_offset = -0.041_775 * OBLIQUITY_DEGREES.to_radians().sin();
-        let [alpha, xi, eta] = [-0.0146, pole_offset, -0.006_819_2]
-            .map(|arcseconds: f64| (arcseconds / 3600.0).to_radians());
-        let (x, y, z) = (
-            self.dec.cos() * self.ra.cos(),
-            self.dec.cos() * self.ra.sin(),
-            self.dec.sin(),
-        );
-        let [x, y, z] = [
-            x + alpha * y - xi * z,
-            y - alpha * x - eta * z,
-            z + xi * x + eta * y,
-        ];
-        Self {
-            ra: y.atan2(x),
-            dec: z.atan2(x.hypot(y)),
+    /// The same point in another frame. As in casacore, ICRS and J2000 differ by the frame bias
+    /// of IAU 2000.
+    pub fn converted(self, from: Frame, to: Frame) -> Direction {
+        let bias = || pnp::bp00(sofars::consts::DJ00, 0.0).0;
+        match (from, to) {
+            _ if from == to => self,
+            (Frame::Icrs, Frame::J2000) => self.rotated(&bias()),
+            (Frame::J2000, Frame::Icrs) => self.rotated_back(&bias()),
+            (Frame::B1950, Frame::J2000) => star::fk45z(self.ra, self.dec, 1950.0).into(),
+            (Frame::J2000, Frame::B1950) => {
+                let (ra, dec, ..) = star::fk54z(self.ra, self.dec, 1950.0);
+                Self { ra, dec }
+            }
+            _ => (self.converted(from, Frame::J2000)).converted(Frame::J2000, to),
         }
+    }
+
+    pub(crate) fn vector(self) -> [f64; 3] {
+        vm::s2c(self.ra, self.dec)
+    }
+
+    pub(crate) fn along(vector: [f64; 3]) -> Self {
+        vm::c2s(&vector).into()
+    }
+
+    pub(crate) fn rotated(self, rotation: &Matrix) -> Self {
+        let mut vector = [0.0; 3];
+        vm::rxp(rotation, &self.vector(), &mut vector);
+        Self::along(vector)
+    }
+
+    pub(crate) fn rotated_back(self, rotation: &Matrix) -> Self {
+        let mut vector = [0.0; 3];
+        vm::trxp(rotation, &self.vector(), &mut vector);
+        Self::along(vector)
     }
 
     /// The angle to `other`, in radians.
     pub fn separation(self, other: Direction) -> f64 {
         let [l, m, n] = self.cosines_of(other);
         l.hypot(m).atan2(n)
+    }
+}
+
+impl From<(f64, f64)> for Direction {
+    fn from((ra, dec): (f64, f64)) -> Self {
+        Self { ra, dec }
     }
 }
 

@@ -61,7 +61,7 @@ pub fn write_image(path: &Path, image: &ImageHeader, pixels: ArrayView2<f32>) ->
     );
     header.axis("STOKES", "", LinearAxis::single(image.stokes.into(), 1.0));
     let equinox = match image.frame {
-        Frame::J2000 => 2000.0,
+        Frame::J2000 | Frame::Icrs => 2000.0,
         Frame::B1950 => 1950.0,
     };
     for (key, value) in [

@@ -36,7 +36,7 @@ impl Field {
     pub fn equatorial_centre(&self) -> Option<(Frame, Direction)> {
         match self.frame_name.to_ascii_uppercase().as_str() {
             "J2000" => Some((Frame::J2000, self.centre)),
-            "ICRS" => Some((Frame::J2000, self.centre.icrs_to_j2000())),
+            "ICRS" => Some((Frame::Icrs, self.centre)),
             "B1950" | "B1950_VLA" => Some((Frame::B1950, self.centre)),
             _ => None,
         }
