@@ -215,6 +215,15 @@ pub struct DryRun {
     capacity: Capacity,
 }
 
+impl DryRun {
+    /// Gives the planes other names in the table, for a caller that makes them itself and passes
+    /// them all as Stokes I.
+    pub fn with_plane_names(mut self, names: &[crate::Polarization]) -> Self {
+        Arc::make_mut(&mut self.layout).mixing.polarizations = names.to_vec();
+        self
+    }
+}
+
 impl fmt::Display for DryRun {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.note.as_str() {

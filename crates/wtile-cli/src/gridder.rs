@@ -72,6 +72,8 @@ pub struct Planned {
     pub workload: Workload,
     /// The host memory that is left for chunks.
     pub spare: u64,
+    /// What a dry run calls the planes.
+    pub planes: Vec<Polarization>,
     dry_run: DryRun,
     settings: Settings,
 }
@@ -243,7 +245,7 @@ impl<'a> Gridder<'a> {
             .map(show_bytes);
             let plan = format!(
                 "{}\nin all    {total} of {budget} host memory: {gridder} gridder, {chunks} chunks, {held} images and the rest",
-                planned.dry_run
+                planned.dry_run.clone().with_plane_names(&planned.planes)
             );
             match &mut summary.plan {
                 Some(earlier) => earlier.extend(["\n\n", &plan]),
@@ -271,7 +273,9 @@ impl Planner<'_> {
         chunk_bytes: u64,
     ) -> Result<&mut Planned> {
         let settings = (self.gridder).settings(band, polarizations, self.screens, chunk_bytes);
-        self.plan_with(settings)
+        let planned = self.plan_with(settings)?;
+        planned.planes = polarizations.to_vec();
+        Ok(planned)
     }
 
     /// A plan for one plane and no A-terms.
@@ -310,6 +314,7 @@ impl Planner<'_> {
             plan,
             workload,
             spare: gridder.beside_images().saturating_sub(dry_run.memory.host),
+            planes: settings.polarizations.clone(),
             dry_run,
             settings,
         })

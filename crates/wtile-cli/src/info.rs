@@ -108,12 +108,14 @@ fn describe(set: &MeasurementSet, text: &mut String) -> Result<()> {
         set.data_columns.join(", ")
     )?;
     for (number, (field, tally)) in set.fields.iter().zip(fields).enumerate() {
+        let place = match field.ephemeris {
+            Some(id) => format!("{} from ephemeris {id}", field.centre),
+            None => format!("{} {}", field.centre, field.frame_name),
+        };
         writeln!(
             text,
-            "  field {number:<4} {:?} at {} {}: {}",
+            "  field {number:<4} {:?} at {place}: {}",
             field.name,
-            field.centre,
-            field.frame_name,
             tally.text()
         )?;
     }

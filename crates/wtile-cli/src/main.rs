@@ -8,6 +8,7 @@ mod devices;
 mod gridder;
 mod image;
 mod info;
+mod pointing;
 mod polarization;
 mod predict;
 mod progress;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use wtile_io::measurement_set::{MeasurementSet, Row, RowReader, Window};
 use wtile_io::{Direction, Frame};
 
+use crate::pointing::shared_centre;
 use crate::ranks::Ranks;
 use crate::survey::Survey;
 
@@ -18,8 +19,6 @@ use crate::survey::Survey;
 const STRETCHES_PER_RANK: usize = 128;
 /// Sets may differ much in size, so each has at least this many.
 const STRETCHES_PER_SET: usize = 32;
-/// Phase centres nearer than this many radians (0.2 milliarcseconds) differ only by rounding.
-const SAME_CENTRE: f64 = 1e-9;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Selection")]
@@ -27,18 +26,18 @@ pub struct SelectionArgs {
     /// The Measurement Sets
     #[arg(required = true, value_name = "SET.ms", help_heading = None)]
     pub sets: Vec<PathBuf>,
-    /// Field numbers such as 0,2, or "all". They must share a phase centre
-    #[arg(long, default_value = "0", value_name = "LIST")]
-    field: Fields,
+    /// Field numbers such as 0,2, or "all". They must share a phase centre [default: the first with rows]
+    #[arg(long, value_name = "LIST")]
+    field: Option<Fields>,
     /// Spectral windows such as 0,3 [default: all]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     spws: Vec<usize>,
     /// Channels of each window, from START up to but not including END
     #[arg(long, num_args = 2, value_names = ["START", "END"], action = clap::ArgAction::Set)]
-    channel_range: Option<Vec<usize>>,
+    pub channel_range: Option<Vec<usize>>,
     /// Time steps of each set, from START up to but not including END
     #[arg(long, num_args = 2, value_names = ["START", "END"], action = clap::ArgAction::Set)]
-    interval: Option<Vec<usize>>,
+    pub interval: Option<Vec<usize>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +72,8 @@ pub struct SelectedSet {
     /// The selected channels of each window; empty for a window that is left out.
     pub channels: Vec<Range<usize>>,
     pub survey: Survey,
+    /// The sine and cosine of the position angle of its v axis, if that does not point north.
+    turn: Option<(f64, f64)>,
 }
 
 /// The selected data of all sets.
@@ -82,11 +83,11 @@ pub struct Observation {
     pub sets: Vec<SelectedSet>,
     /// The name of the first selected field.
     pub object: String,
-    /// The phase centre of every selected field.
+    /// The phase centre of every selected field, at the first selected time.
     pub centre: Direction,
     pub frame: Frame,
-    /// The (l, m) to which the visibilities' phases were shifted, away from `centre`.
-    pub shift: [f64; 2],
+    /// What was chosen for the user, and other remarks for the summary.
+    pub notes: Vec<String>,
 }
 
 impl SelectionArgs {
@@ -97,7 +98,7 @@ impl SelectionArgs {
             let is_new = path.canonicalize().map_or(true, |path| seen.insert(path));
             ensure!(is_new, "{} is given twice", path.display());
         }
-        let sets = self.select_all(world)?;
+        let mut sets = self.select_all(world)?;
         for &number in &self.spws {
             let mut windows = sets.iter().flat_map(|selected| &selected.set.windows);
             ensure!(
@@ -105,46 +106,71 @@ impl SelectionArgs {
                 "--spws: no set has a spectral window {number}"
             );
         }
+        let mut notes = self.check_fields(&sets)?;
         if let Some(empty) = sets.iter().find(|selected| selected.survey.times.is_none()) {
-            bail!("the selection holds no rows: {}", empty.fields_with_rows());
-        }
-
-        let mut fields = sets.iter().flat_map(|selected| {
-            let set = &selected.set;
-            let named = move |&number: &usize| {
-                (
-                    format!("field {number} of {}", set.path.display()),
-                    &set.fields[number],
-                )
-            };
-            selected.survey.selected_fields.iter().map(named)
-        });
-        let (first_name, first) = fields.next().context("no Measurement Set was given")?;
-        let (frame, centre) = first.equatorial_centre().with_context(|| {
-            format!(
-                "{first_name} has its phase centre in the {} frame, not in J2000, ICRS or B1950",
-                first.frame_name
-            )
-        })?;
-        for (name, field) in fields {
-            ensure!(
-                field.equatorial_centre().is_some_and(
-                    |other| other.0 == frame && centre.separation(other.1) <= SAME_CENTRE
-                ),
-                "the phase centres differ: {first_name} is at {} {}, and {name} at {} {}",
-                first.centre,
-                first.frame_name,
-                field.centre,
-                field.frame_name
+            bail!(
+                "{} holds no rows: {}",
+                self.describe(),
+                empty.fields_with_rows()
             );
         }
+        let times = times(&sets);
+        let centre = shared_centre(&mut sets, times, &mut notes)?;
+        let first = &sets[0];
+        let field = first
+            .survey
+            .selected_fields
+            .first()
+            .context("no field is selected")?;
         Ok(Observation {
-            object: first.name.clone(),
-            centre,
-            frame,
-            shift: [0.0; 2],
+            object: first.set.fields[*field].name.clone(),
+            centre: centre.direction,
+            frame: centre.frame,
+            notes,
             sets,
         })
+    }
+
+    /// Refuses a field that does not exist. Returns notes on those that a user may not expect.
+    fn check_fields(&self, sets: &[SelectedSet]) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        match &self.field {
+            Some(Fields::All) => {}
+            Some(Fields::Listed(numbers)) => {
+                for number in numbers {
+                    ensure!(
+                        sets.iter().any(|its| *number < its.set.fields.len()),
+                        "--field: no set has a field {number}; {}",
+                        sets[0].fields_with_rows()
+                    );
+                    if !(sets.iter()).any(|its| its.survey.selected_fields.contains(number)) {
+                        notes.push(format!("field {number} has no selected rows"));
+                    }
+                }
+            }
+            None => notes.extend(sets.iter().filter_map(|SelectedSet { set, survey, .. }| {
+                let number = survey.selected_fields.first().filter(|&&its| its > 0)?;
+                let path = set.path.display();
+                Some(format!(
+                    "chose --field {number}, the first with selected rows in {path}"
+                ))
+            })),
+        }
+        Ok(notes)
+    }
+
+    /// The selection, by the options that narrow it.
+    fn describe(&self) -> String {
+        let given = [
+            ("--field", matches!(self.field, Some(Fields::Listed(_)))),
+            ("--spws", !self.spws.is_empty()),
+            ("--channel-range", self.channel_range.is_some()),
+            ("--interval", self.interval.is_some()),
+        ];
+        match Vec::from_iter(given.iter().filter(|its| its.1).map(|its| its.0))[..] {
+            [] => "the selection".into(),
+            ref options => format!("the selection by {}", options.join(" and ")),
+        }
     }
 
     /// The ranks take the sets in turn, and tell each other what they found. None has a set open
@@ -195,27 +221,25 @@ impl SelectionArgs {
             .map(|window| window.frequencies.len())
             .max()
             .unwrap_or(0);
-        ensure!(
-            self.channel_range.is_none() || (!wanted.is_empty() && wanted.end <= most),
-            "--channel-range {} {}: {} has {most} channels, and START must be less than END",
-            wanted.start,
-            wanted.end,
-            set.path.display()
-        );
+        if self.channel_range.is_some() {
+            check_range("--channel-range", &wanted, &set, most, "channels")?;
+        }
 
         let mut selected = SelectedSet {
             set: set.clone(),
-            fields: self.field.clone(),
+            fields: self.field.clone().unwrap_or(Fields::Listed(vec![0])),
             times,
             channels,
             survey: Survey::default(),
+            turn: None,
         };
-        let mut survey = Survey::default();
-        reader.scan(0..set.rows, |rows| {
-            rows.iter()
-                .for_each(|row| survey.add(row, selected.selects(row), stretches));
-            anyhow::Ok(())
-        })?;
+        let mut survey = selected.scan(&reader, stretches)?;
+        if self.field.is_none() && survey.times.is_none() {
+            selected.fields = Fields::All;
+            let fields = selected.scan(&reader, stretches)?.selected_fields;
+            selected.fields = Fields::Listed(fields.into_iter().take(1).collect());
+            survey = selected.scan(&reader, stretches)?;
+        }
         for &index in survey.windows.keys() {
             let window = &set.windows[index];
             ensure!(
@@ -247,16 +271,32 @@ fn interval_times(
         anyhow::Ok(())
     })?;
     let times: Vec<_> = bits.into_iter().map(f64::from_bits).collect();
-    match times.get(steps.clone()) {
-        Some(chosen @ [first, ..]) => Ok(*first..=chosen[chosen.len() - 1]),
-        _ => bail!(
-            "--interval {} {}: {} has {} time steps, and START must be less than END",
-            steps.start,
-            steps.end,
-            set.path.display(),
-            times.len()
-        ),
-    }
+    check_range("--interval", &steps, set, times.len(), "time steps")?;
+    Ok(times[steps.start]..=times[steps.end - 1])
+}
+
+/// The `range` of an option must take some of the `count` things that a set has.
+fn check_range(
+    option: &str,
+    range: &Range<usize>,
+    set: &MeasurementSet,
+    count: usize,
+    things: &str,
+) -> Result<()> {
+    let (Range { start, end }, path) = (range, set.path.display());
+    let facts = format!("{option} {start} {end}: {path} has {count} {things}");
+    ensure!(start < end, "{facts}, and START must be less than END");
+    ensure!(*start < count, "{facts}, so the range lies beyond them all");
+    ensure!(*end <= count, "{facts}, so END may be at most {count}");
+    Ok(())
+}
+
+/// The earliest and latest selected time, in MJD seconds.
+fn times(sets: &[SelectedSet]) -> [f64; 2] {
+    let times = sets.iter().filter_map(|selected| selected.survey.times);
+    times.fold([f64::INFINITY, f64::NEG_INFINITY], |all, one| {
+        [all[0].min(one[0]), all[1].max(one[1])]
+    })
 }
 
 impl SelectedSet {
@@ -266,6 +306,47 @@ impl SelectedSet {
             Fields::Listed(numbers) => numbers.contains(&row.field),
         };
         in_field && self.times.contains(&row.time) && !self.channels[row.window].is_empty()
+    }
+
+    fn scan(&self, reader: &RowReader, stretches: usize) -> Result<Survey> {
+        let mut survey = Survey::default();
+        reader.scan(0..self.set.rows, |rows| {
+            (rows.iter()).for_each(|row| survey.add(row, self.selects(row), stretches));
+            anyhow::Ok(())
+        })?;
+        Ok(survey)
+    }
+
+    pub fn leave_out(&mut self, window: usize) {
+        self.channels[window] = 0..0;
+        self.survey.windows.remove(&window);
+    }
+
+    /// Takes note that its v axis has this position angle on the image.
+    pub fn turn_axes(&mut self, angle: f64) {
+        let (sin, cos) = angle.sin_cos();
+        self.turn = (angle != 0.0).then_some((sin, cos));
+        for window in self.survey.windows.values_mut() {
+            let ([u, v, w], sin, cos) = (window.reach, sin.abs(), cos.abs());
+            window.reach = [u * cos + v * sin, v * cos + u * sin, w];
+        }
+    }
+
+    /// From its own u and v axes to east and north on the image.
+    fn turned(&self, [u, v]: [f64; 2]) -> [f64; 2] {
+        (self.turn).map_or([u, v], |(sin, cos)| [u * cos + v * sin, v * cos - u * sin])
+    }
+
+    /// A row with its uvw on the image's axes.
+    pub fn oriented(&self, row: &Row) -> Row {
+        let [u, v] = self.turned([row.uvw[0], row.uvw[1]]);
+        let uvw = [u, v, row.uvw[2]];
+        Row { uvw, ..*row }
+    }
+
+    /// The (l, m) on the image to which its phases were shifted, away from the phase centre.
+    pub fn shift(&self) -> [f64; 2] {
+        self.turned(self.set.shift)
     }
 
     /// A sentence that helps to choose `--field`.
@@ -313,12 +394,6 @@ impl Observation {
 
     /// The earliest and latest selected time, in MJD seconds.
     pub fn times(&self) -> [f64; 2] {
-        let times = self
-            .sets
-            .iter()
-            .filter_map(|selected| selected.survey.times);
-        times.fold([f64::INFINITY, f64::NEG_INFINITY], |all, one| {
-            [all[0].min(one[0]), all[1].max(one[1])]
-        })
+        times(&self.sets)
     }
 }

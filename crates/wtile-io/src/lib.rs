@@ -6,7 +6,9 @@ mod error;
 pub mod fits;
 pub mod layout;
 pub mod measurement_set;
+mod reference;
 mod sky;
+mod solar_system;
 mod text;
 
 pub use error::{Error, Result};

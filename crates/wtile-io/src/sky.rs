@@ -18,6 +18,16 @@ pub enum Frame {
     B1950,
 }
 
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::J2000 => "J2000",
+            Self::Icrs => "ICRS",
+            Self::B1950 => "B1950",
+        })
+    }
+}
+
 /// A point on the sky, in radians.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Direction {

@@ -28,6 +28,7 @@ fn header(object: &str) -> ImageHeader {
         telescope: String::new(),
         observer: String::new(),
         object: object.into(),
+        provenance: Default::default(),
     }
 }
 

@@ -148,6 +148,19 @@ impl Table {
         plain.map(|table| table.0.real_path.clone()).collect()
     }
 
+    /// The holder of a row, by its canonical path, and the row's number there.
+    pub fn origin(&self, row: u64) -> Option<(&Path, u64)> {
+        match self.body() {
+            Body::Plain(_) => (row < self.rows()).then_some((&self.0.real_path, row)),
+            Body::Reference { parent, header } => parent.origin(*header.rows.get(row as usize)?),
+            Body::Concatenation { parts, .. } => {
+                let index = self.0.ends.partition_point(|&end| end <= row);
+                let start = index.checked_sub(1).map_or(0, |last| self.0.ends[last]);
+                parts.get(index)?.origin(row - start)
+            }
+        }
+    }
+
     /// Opens the table that the keyword `name` refers to. It takes no lock, since programs
     /// leave subtables open long after they have changed them.
     pub fn subtable(&self, name: &str) -> Result<Self> {

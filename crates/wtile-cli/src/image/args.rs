@@ -26,9 +26,9 @@ pub struct Args {
     /// Centre the image here, in the tangent plane of the phase centre
     #[arg(long, num_args = 2, value_names = ["RA", "DEC"], action = ArgAction::Set, allow_hyphen_values = true)]
     shift: Option<Vec<String>>,
-    /// Any of I, Q, U and V, or one of xx, yy, rr and ll
-    #[arg(long, default_value = "I", value_name = "LIST")]
-    pub pol: Polarizations,
+    /// Any of I, Q, U and V, or one of xx, yy, rr and ll [default: I, or a hand if there is no I]
+    #[arg(long, value_name = "LIST")]
+    pub pol: Option<Polarizations>,
     /// Divide the channels into this many images, and also write their mean
     #[arg(long, default_value = "1", value_name = "COUNT")]
     pub channels_out: NonZeroUsize,
@@ -126,11 +126,17 @@ impl Args {
         self.size.as_deref()?.try_into().ok()
     }
 
+    /// The number of polarisations.
+    pub fn planes(&self) -> usize {
+        self.pol.as_ref().map_or(1, |list| list.0.len())
+    }
+
     /// The (l, m) of the image's centre.
-    pub fn shift(&self, phase_centre: Direction) -> Result<[f64; 2]> {
+    pub fn shift(&self, observation: &Observation) -> Result<[f64; 2]> {
         let Some([ra, dec]) = self.shift.as_deref() else {
-            return Ok([0.0; 2]);
+            return Ok(observation.sets[0].shift());
         };
+        let phase_centre = observation.centre;
         let parsed = units::right_ascension(ra).and_then(|ra| {
             Ok(Direction {
                 ra,

@@ -3,11 +3,15 @@
 mod args;
 mod beam_fit;
 mod defaults;
+mod hands;
+mod overlap;
 mod passes;
 mod preview;
 mod products;
+mod provenance;
 mod psf;
 mod run;
+mod tally;
 
 use std::path::Path;
 use std::time::Instant;
@@ -22,7 +26,7 @@ use crate::bands::{Band, divide};
 use crate::gridder::{Gridder, geometry};
 use crate::ranks::Ranks;
 use crate::selection::Observation;
-use crate::stream::{Format, Request, mixing};
+use crate::stream::{Format, Request};
 use crate::summary::{Summary, timed};
 use crate::system::joined;
 use crate::teams::Team;
@@ -42,9 +46,14 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     let allotment = args.gridder.allot(world)?;
     check_before_reading(args, &weighting, allotment)?;
 
-    let observation = &timed(&mut summary.seconds.reading, || args.selection.open(world))?;
-    let polarizations = &args.pol.0[..];
-    observation.check_windows(|window| mixing(window, polarizations))?;
+    let (observation, polarizations) = &timed(&mut summary.seconds.reading, || {
+        let mut observation = args.selection.open(world)?;
+        let wanted = args.pol.as_ref().map(|list| &list.0[..]);
+        let polarizations = hands::arrange(&mut observation, wanted)?;
+        overlap::refuse_repeated_rows(&observation)?;
+        anyhow::Ok((observation, polarizations))
+    })?;
+    summary.notes.clone_from(&observation.notes);
     let column = args.data_column(observation)?;
     summary.column = column.to_owned();
     let whole = Band::whole(observation);
@@ -96,7 +105,8 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
         screens,
     };
 
-    let mut products = Products::new(args, observation, grid);
+    let provenance = provenance::of_run(args, observation, column, weighting.scheme);
+    let mut products = Products::new(args, request, grid, provenance);
     let mut add = |index: usize, images| products.add(index, &bands[index], images);
     if overlaps {
         beside(add, |deliver| {
@@ -206,7 +216,7 @@ fn choose_grid(
         width,
         height,
         pixel: [pixel; 2],
-        shift: args.shift(centre)?,
+        shift: args.shift(observation)?,
         centre,
     };
     geometry(&grid).check()?;

@@ -9,6 +9,7 @@ use wtile_io::fits::SkyGrid;
 use super::Args;
 use super::products::{Images, Weighted};
 use super::psf::{Joint, set_unit_source};
+use super::tally::{Tally, weigh};
 use crate::aterms::Screens;
 use crate::gridder::{Gridder, Planned};
 use crate::ranks::Ranks;
@@ -50,8 +51,9 @@ impl Job<'_> {
         let mut imager = timed(&mut seconds.gridding, || {
             planned.plan.imager(&planned.workload)
         })?;
+        let mut tallies = vec![Tally::default(); self.request.polarizations.len()];
         source.pass("gridding", index, |chunk| {
-            timed(&mut seconds.weighting, || apply(cells, chunk))?;
+            timed(&mut seconds.weighting, || apply(cells, chunk, &mut tallies))?;
             *samples += &chunk.counts;
             for lanes in chunk.batches() {
                 let (batch, lanes) = (lanes.batch, lanes.gridded());
@@ -81,6 +83,7 @@ impl Job<'_> {
             psf: joint.map(|_| dirty.split_off_last()),
             dirty,
             beam,
+            tallies,
         })
     }
 
@@ -98,7 +101,7 @@ impl Job<'_> {
             planned.plan.imager(&planned.workload)
         })?;
         source.pass("PSF", index, |chunk| {
-            timed(&mut seconds.weighting, || apply(cells, chunk))?;
+            timed(&mut seconds.weighting, || apply(cells, chunk, &mut []))?;
             for BatchMut { batch, planes, .. } in chunk.batches() {
                 let added = timed(&mut seconds.gridding, || {
                     let first = s![.., .., ..1];
@@ -118,7 +121,7 @@ impl Job<'_> {
 }
 
 /// Multiplies a chunk's weights by the imaging weights, unless an earlier pass has.
-fn apply(cells: &ImagingWeights, chunk: &mut Chunk) -> Result<()> {
+fn apply(cells: &ImagingWeights, chunk: &mut Chunk, tallies: &mut [Tally]) -> Result<()> {
     if std::mem::replace(&mut chunk.is_weighted, true) {
         return Ok(());
     }
@@ -129,7 +132,7 @@ fn apply(cells: &ImagingWeights, chunk: &mut Chunk) -> Result<()> {
         mut correlations,
     } in chunk.batches()
     {
-        dropped = dropped + cells.apply(batch.uvw(), batch.frequencies(), planes.weights_mut())?;
+        dropped = dropped + weigh(cells, batch, planes.weights_mut(), tallies)?;
         if correlations.width() > 0 {
             cells.apply(batch.uvw(), batch.frequencies(), correlations.weights_mut())?;
         }

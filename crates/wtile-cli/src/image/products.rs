@@ -1,21 +1,23 @@
 //! The files of a run: their names and headers, and the mean over the output channels.
 
-use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use ndarray::{Array3, ArrayView2, Axis, Zip, s};
-use wtile::Report;
 use wtile::aterm::{AverageBeam, Blanking};
-use wtile_io::fits::{Beam, ImageHeader, SkyGrid, write_image};
+use wtile::{Polarization, Report};
+use wtile_io::fits::{Beam, ImageHeader, Provenance, SkyGrid, write_image};
 
 use super::Args;
 use super::beam_fit::fit_beam;
 use super::preview::write_preview;
+use super::provenance::{frequency_frame, of_plane};
+use super::tally::Tally;
 use crate::bands::Band;
 use crate::polarization::fits_code;
 use crate::ranks::Ranks;
 use crate::selection::Observation;
+use crate::stream::Request;
 use crate::summary::{Summary, timed};
 use crate::system::joined;
 
@@ -98,18 +100,20 @@ pub struct Images {
     pub dirty: Weighted,
     pub psf: Option<Weighted>,
     pub beam: Option<AverageBeam>,
+    /// One for each plane of `dirty`.
+    pub tallies: Vec<Tally>,
 }
 
 impl Images {
     pub fn planes_of_band(args: &Args) -> usize {
-        args.pol.0.len() + usize::from(args.make_psf)
+        args.planes() + usize::from(args.make_psf)
     }
 
     /// The planes that a run holds at one time.
     pub fn planes_held(args: &Args) -> usize {
         let one_band = Self::planes_of_band(args);
         let for_beams = if args.gridder.aterm_config.is_some() {
-            args.pol.0.len()
+            args.planes()
         } else {
             0
         };
@@ -128,6 +132,9 @@ impl Images {
     /// The leader's become the images of the samples of all `ranks`.
     pub fn join(&mut self, ranks: &Ranks) -> Result<()> {
         self.dirty.join(ranks);
+        let all = ranks.gather(&self.tallies)?;
+        self.tallies.fill(Tally::default());
+        (all.iter()).for_each(|tallies| Tally::add_each(&mut self.tallies, tallies));
         if let Some(psf) = &mut self.psf {
             psf.join(ranks);
         }
@@ -153,6 +160,7 @@ impl Images {
 
     fn merge(&mut self, other: Self) {
         self.dirty.merge(&other.dirty);
+        Tally::add_each(&mut self.tallies, &other.tallies);
         if let (Some(psf), Some(other)) = (&mut self.psf, &other.psf) {
             psf.merge(other);
         }
@@ -171,21 +179,30 @@ impl Images {
 pub struct Products<'a> {
     args: &'a Args,
     observation: &'a Observation,
+    polarizations: &'a [Polarization],
     grid: SkyGrid,
+    provenance: Provenance,
     /// The mean of the bands so far. Only the leader of a team has any.
     mean: Option<Images>,
     /// Bands with no weight. They are written last, so that a run with no data writes nothing.
-    empty: Vec<(String, Range<f64>, Option<AverageBeam>)>,
+    empty: Vec<(String, Band, Option<AverageBeam>)>,
     /// What has been written, in how long, and remarks on it.
     account: Summary,
 }
 
 impl<'a> Products<'a> {
-    pub fn new(args: &'a Args, observation: &'a Observation, grid: SkyGrid) -> Self {
+    pub fn new(
+        args: &'a Args,
+        request: Request<'a>,
+        grid: SkyGrid,
+        provenance: Provenance,
+    ) -> Self {
         Self {
             args,
-            observation,
+            observation: request.observation,
+            polarizations: request.polarizations,
             grid,
+            provenance,
             mean: None,
             empty: Vec::new(),
             account: Summary::default(),
@@ -205,10 +222,9 @@ impl<'a> Products<'a> {
         images.level_psf();
         let label = format!("-{index:04}");
         if !images.has_weight() {
-            self.empty
-                .push((label, band.edges.clone(), images.beam.clone()));
+            self.empty.push((label, band.clone(), images.beam.clone()));
         } else if self.has_channels() {
-            self.write(&label, &band.edges, &images, false)?;
+            self.write(&label, band, &images, false)?;
         }
         match &mut self.mean {
             Some(mean) => mean.merge(images),
@@ -226,19 +242,20 @@ impl<'a> Products<'a> {
         if let Some(mean) = self.mean.take().filter(|_| leaders.leads()) {
             self.write(
                 if self.has_channels() { "-MFS" } else { "" },
-                &whole.edges,
+                whole,
                 &mean,
                 self.args.preview,
             )?;
         }
-        for (label, edges, beam) in std::mem::take(&mut self.empty) {
+        for (label, band, beam) in std::mem::take(&mut self.empty) {
             let zeros = |planes| Weighted::zeros(planes, &self.grid);
             let images = Images {
-                dirty: zeros(self.args.pol.0.len()),
+                dirty: zeros(self.args.planes()),
                 psf: self.args.make_psf.then(|| zeros(1)),
                 beam,
+                tallies: vec![Tally::default(); self.polarizations.len()],
             };
-            self.write(&label, &edges, &images, false)?;
+            self.write(&label, &band, &images, false)?;
         }
         summary.seconds.writing += self.account.seconds.writing;
         summary.written.extend(self.account.written);
@@ -246,14 +263,22 @@ impl<'a> Products<'a> {
         Ok(())
     }
 
-    fn write(
-        &mut self,
-        label: &str,
-        edges: &Range<f64>,
-        images: &Images,
-        preview: bool,
-    ) -> Result<()> {
-        let mut header = self.header(edges);
+    fn write(&mut self, label: &str, band: &Band, images: &Images, preview: bool) -> Result<()> {
+        let mut common = self.header(band);
+        let header = |common: &ImageHeader, plane: usize, weight: f64| {
+            let mut header = ImageHeader {
+                stokes: fits_code(self.polarizations[plane]),
+                beam: if weight > 0.0 {
+                    common.beam
+                } else {
+                    Beam::default()
+                },
+                weight,
+                ..common.clone()
+            };
+            (header.provenance.numbers).extend(of_plane(weight, images.tallies[plane]));
+            header
+        };
         let Summary {
             seconds,
             written,
@@ -267,21 +292,21 @@ impl<'a> Products<'a> {
                 let path = PathBuf::from(format!("{name}-psf.fits"));
                 let pixels = psf.pixels.index_axis(Axis(0), 0);
                 match fit_beam(pixels, self.grid.pixel) {
-                    Some(beam) => header.beam = beam,
+                    _ if psf.weights[0] == 0.0 => {}
+                    Some(beam) => common.beam = beam,
                     None => notes.push(format!(
                         "{} has no main lobe to fit, so BMAJ is zero",
                         path.display()
                     )),
                 }
-                header.weight = psf.weights[0];
-                psf_file = Some((path, header.clone(), pixels));
+                psf_file = Some((path, header(&common, 0, psf.weights[0]), pixels));
             }
 
             let Weighted {
                 pixels: dirty,
                 weights,
             } = &images.dirty;
-            let polarizations = &self.args.pol.0;
+            let polarizations = self.polarizations;
             let path = |plane: usize, ending: &str| match polarizations.len() {
                 1 => PathBuf::from(format!("{name}-{ending}")),
                 _ => PathBuf::from(format!("{name}-{}-{ending}", polarizations[plane])),
@@ -289,9 +314,11 @@ impl<'a> Products<'a> {
             let mut write = |ending: &str, unit: &'static str, planes: &Array3<f32>| {
                 let mut files = Vec::from_iter(psf_file.take());
                 for (plane, pixels) in planes.outer_iter().enumerate() {
-                    (header.stokes, header.weight, header.unit) =
-                        (fits_code(polarizations[plane]), weights[plane], unit);
-                    files.push((path(plane, ending), header.clone(), pixels));
+                    let header = ImageHeader {
+                        unit,
+                        ..header(&common, plane, weights[plane])
+                    };
+                    files.push((path(plane, ending), header, pixels));
                 }
                 write_together(&files)?;
                 written.extend(files.into_iter().map(|file| file.0));
@@ -328,14 +355,14 @@ impl<'a> Products<'a> {
         })
     }
 
-    fn header(&self, edges: &Range<f64>) -> ImageHeader {
-        let first = &self.observation.sets[0].set;
+    fn header(&self, band: &Band) -> ImageHeader {
+        let (first, edges) = (&self.observation.sets[0].set, &band.edges);
         ImageHeader {
             grid: self.grid,
             frame: self.observation.frame,
             frequency: edges.start.midpoint(edges.end),
             bandwidth: edges.end - edges.start,
-            stokes: fits_code(self.args.pol.0[0]),
+            stokes: fits_code(self.polarizations[0]),
             unit: FLUX_UNIT,
             beam: Beam::default(),
             weight: 0.0,
@@ -343,6 +370,10 @@ impl<'a> Products<'a> {
             telescope: first.telescope.clone(),
             observer: first.observer.clone(),
             object: self.observation.object.clone(),
+            provenance: Provenance {
+                frequency_frame: frequency_frame(self.observation, band),
+                ..self.provenance.clone()
+            },
         }
     }
 }

@@ -164,6 +164,8 @@ impl<'a> Run<'_, 'a> {
         let planned = timed(&mut self.summary.seconds.gridding, || {
             self.planner.plan(band, &self.planes, held)
         })?;
+        // The PSF's plane is no polarisation.
+        planned.planes.truncate(job.request.polarizations.len());
         job.gridder.describe(planned, held, self.summary);
         let Some(cells) = cells else {
             return Ok(None);

@@ -1,12 +1,13 @@
 //! The rows and channels of one call of the gridder.
 
 use std::borrow::Cow;
+use std::f64::consts::TAU;
 use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use ndarray::{ArrayView2, aview1};
-use wtile::{Coordinates, LIGHT_SPEED};
+use ndarray::{ArrayView2, ArrayViewMut3, Zip, aview1};
+use wtile::{Complex32, Coordinates, LIGHT_SPEED};
 use wtile_io::measurement_set::{Block, Row, RowReader, Window};
 
 /// Some rows of one window. The batches of all its channels share them.
@@ -76,6 +77,23 @@ impl Batch<'_> {
             aview1(second),
             aview1(&self.rows.times),
         )
+    }
+
+    /// Multiplies its values by exp(2πi(ul + vm)), which moves the sky by (l, m).
+    pub fn shift_phases(&self, [l, m]: [f64; 2], mut values: ArrayViewMut3<Complex32>) {
+        if [l, m] == [0.0; 2] {
+            return;
+        }
+        Zip::from(values.outer_iter_mut())
+            .and(self.uvw().rows())
+            .par_for_each(|mut row, uvw| {
+                let turns_per_hz = (uvw[0] * l + uvw[1] * m) / LIGHT_SPEED;
+                if turns_per_hz.is_finite() {
+                    for (mut sample, hz) in row.outer_iter_mut().zip(self.frequencies()) {
+                        sample *= Complex32::cis((TAU * (turns_per_hz * hz).fract()) as f32);
+                    }
+                }
+            });
     }
 
     /// Makes the uvw of wholly flagged rows NaN where `axis` passes `limit` wavelengths, so that the

@@ -94,7 +94,7 @@ impl<'a, 'b> Cursor<'a, 'b> {
                             bytes += row_bytes;
                             match skip(row) {
                                 Some(reason) => its.counts.skip(reason, 1),
-                                None => its.rows.push(row),
+                                None => its.rows.push(&self.selected.oriented(row)),
                             }
                         }
                     }

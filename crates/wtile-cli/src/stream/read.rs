@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use ndarray::{ArrayView3, ArrayViewMut3};
+use ndarray::{Array3, ArrayView3, ArrayViewMut3};
 use wtile::{Complex32, Mixing, Polarization, SampleCounts, Visibilities};
 use wtile_io::measurement_set::{Block, Row, RowReader, Samples, Window};
 
@@ -171,21 +171,44 @@ struct Scratch {
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 
 fn fill(request: &Request, reader: &RowReader, load: &mut Load) -> Result<()> {
-    let total = Mutex::new(SampleCounts::default());
+    let total = Mutex::new((SampleCounts::default(), 0));
     let read = |mixing: &Mixing, block: &Block, shares: &mut [Share]| {
-        let counts = SCRATCH.with_borrow_mut(|scratch| {
+        SCRATCH.with_borrow_mut(|scratch| {
             reader.read_samples(request.column, block, &mut scratch.samples)?;
-            scratch.deal(mixing, shares)
-        })?;
-        *total.lock().expect("nothing panics under this lock") += counts;
-        Ok(())
+            let counts = scratch.deal(mixing, shares)?;
+            let negative = count_negative(mixing, &scratch.samples, counts.invalid_data)?;
+            let mut total = total.lock().expect("nothing panics under this lock");
+            total.0 += counts;
+            total.1 += negative;
+            Ok(())
+        })
     };
     load.each_block(|window| mixing(window, request.polarizations), read)?;
     // Only the sum over the bands is reported, so the first one takes all.
-    let (total, counts) = (total.into_inner()?, &mut load.chunks[0].counts);
+    let ((total, negative), counts) = (total.into_inner()?, &mut load.chunks[0].counts);
     counts.skip(Skip::Flagged, total.flagged);
-    counts.skip(Skip::NotFinite, total.invalid_data);
+    counts.skip(Skip::NotFinite, total.invalid_data - negative);
+    counts.skip(Skip::NegativeWeight, negative);
+    let shift = request.observation.sets[load.set].shift();
+    for mut lanes in load.chunks.iter_mut().flat_map(Chunk::batches) {
+        (lanes.batch).shift_phases(shift, lanes.planes.values_mut());
+        (lanes.batch).shift_phases(shift, lanes.correlations.values_mut());
+    }
     Ok(())
+}
+
+/// How many of the first plane's `invalid` samples have no fault but a negative weight.
+fn count_negative(mixing: &Mixing, samples: &Samples, invalid: u64) -> Result<u64> {
+    if invalid == 0 || !samples.weights().iter().any(|&weight| weight < 0.0) {
+        return Ok(0);
+    }
+    let positive = samples.weights().mapv(f32::abs);
+    let visibilities = (Visibilities::new(samples.data()).with_weights(positive.view()))
+        .with_flags(samples.flags());
+    let (rows, channels, _) = positive.dim();
+    let mut weights = Array3::zeros((rows, channels, mixing.planes()));
+    let counts = mixing.reduce(&visibilities, weights.view_mut(), None)?;
+    Ok(invalid.saturating_sub(counts[0].invalid_data))
 }
 
 impl Scratch {

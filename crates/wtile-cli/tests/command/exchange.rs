@@ -19,7 +19,7 @@ fn write_source(folder: &Folder, set: &str, field: usize) {
         width: 64,
         height: 64,
         pixel: [(2f64 / 3600.0).to_radians(); 2],
-        centre: set.fields[field].equatorial_centre().unwrap().1,
+        centre: set.fields[field].centre,
         ..GRID
     };
     let band = [set.windows[0].frequencies[0] / 1e6, 1.0];

@@ -242,6 +242,7 @@ pub fn write_model(
         telescope: String::new(),
         observer: String::new(),
         object: String::new(),
+        provenance: Default::default(),
     };
     write_image(path, &header, pixels).unwrap();
 }

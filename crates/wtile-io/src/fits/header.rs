@@ -12,9 +12,12 @@ use rustix::fs::{FallocateFlags, fallocate};
 use super::{LinearAxis, SkyGrid};
 use crate::{Error, Result};
 
+const HISTORY_WIDTH: usize = 72;
+
 /// A header being put together.
 pub(super) struct Header {
     cards: Vec<(String, Value)>,
+    history: String,
     lengths: Vec<usize>,
 }
 
@@ -24,6 +27,7 @@ impl Header {
         let ra = grid.centre.ra.sin().atan2(grid.centre.ra.cos());
         let mut header = Self {
             cards: Vec::new(),
+            history: String::new(),
             lengths: Vec::new(),
         };
         let x = (grid.width / 2 + 1) as f64 + grid.shift[0] / grid.pixel[0];
@@ -39,6 +43,8 @@ impl Header {
                 [reference, value.to_degrees(), step.to_degrees()],
             );
         }
+        // Without it, a reader turns a field at the north pole by 180°.
+        header.number("LONPOLE", 180.0);
         header
     }
 
@@ -60,14 +66,12 @@ impl Header {
         self.cards.push((key.to_owned(), Value::Float(value)));
     }
 
-    /// A header holds only printable ASCII, so other characters are written as escapes.
     pub(super) fn text(&mut self, key: &str, value: &str) {
-        let printable = |c: char| match c {
-            ' '..='~' => c.to_string(),
-            _ => c.escape_default().to_string(),
-        };
-        let text = value.chars().map(printable).collect();
-        self.cards.push((key.to_owned(), Value::String(text)));
+        (self.cards).push((key.to_owned(), Value::String(printable(value))));
+    }
+
+    pub(super) fn history(&mut self, text: &str) {
+        self.history = printable(text);
     }
 
     /// Writes the file from the runs of its values. It takes its name only once it is whole.
@@ -81,7 +85,17 @@ impl Header {
                 .cards
                 .into_iter()
                 .map(|(key, value)| Card::new(&key, value));
-            let cards = cards.collect::<fitsio_pure::Result<Vec<_>>>()?;
+            let mut cards = cards.collect::<fitsio_pure::Result<Vec<_>>>()?;
+            cards.extend(
+                self.history
+                    .as_bytes()
+                    .chunks(HISTORY_WIDTH)
+                    .map(|line| Card {
+                        keyword: *b"HISTORY ",
+                        value: None,
+                        comment: Some(String::from_utf8_lossy(line).into_owned()),
+                    }),
+            );
             let file = AtomicFile::with_durability(path, Durability::Atomic)?;
             claim(file.temp_path(), 4 * self.lengths.iter().product::<usize>());
             let mut writer = ImageWriter::primary(file, -32, &self.lengths, &cards)?;
@@ -92,6 +106,15 @@ impl Header {
         };
         write().map_err(|error| Error::content(path, format!("cannot write it: {error}")))
     }
+}
+
+/// A header holds only printable ASCII, so other characters are written as escapes.
+fn printable(text: &str) -> String {
+    let escaped = |c: char| match c {
+        ' '..='~' => c.to_string(),
+        _ => c.escape_default().to_string(),
+    };
+    text.chars().map(escaped).collect()
 }
 
 /// Claims the disk space of a file with so many bytes of values, where the file system can. Otherwise

@@ -20,6 +20,25 @@ pub struct Beam {
     pub angle: f64,
 }
 
+/// How an image was made.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Provenance {
+    /// The MEAS_FREQ_REF code of the data's frequencies, if they share one.
+    pub frequency_frame: Option<i32>,
+    /// The command line.
+    pub command: String,
+    /// Further keys with text.
+    pub texts: Vec<(&'static str, String)>,
+    /// Further keys with numbers.
+    pub numbers: Vec<(&'static str, f64)>,
+}
+
+/// The SPECSYS of each MEAS_FREQ_REF code.
+const SPECTRAL_SYSTEMS: [&str; 9] = [
+    "SOURCE", "LSRK", "LSRD", "BARYCENT", "GEOCENTR", "TOPOCENT", "GALACTOC", "LOCALGRP",
+    "CMBDIPOL",
+];
+
 /// What the header of an image says.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageHeader {
@@ -47,6 +66,8 @@ pub struct ImageHeader {
     pub observer: String,
     /// The field's name, or nothing.
     pub object: String,
+    /// How it was made.
+    pub provenance: Provenance,
 }
 
 /// Writes an image given as [y, x]. Pixels on or beyond the horizon become NaN. The file takes
@@ -60,19 +81,33 @@ pub fn write_image(path: &Path, image: &ImageHeader, pixels: ArrayView2<f32>) ->
         LinearAxis::single(image.frequency, image.bandwidth),
     );
     header.axis("STOKES", "", LinearAxis::single(image.stokes.into(), 1.0));
-    let equinox = match image.frame {
-        Frame::J2000 | Frame::Icrs => 2000.0,
-        Frame::B1950 => 1950.0,
+    let (system, equinox) = match image.frame {
+        Frame::J2000 => ("FK5", Some(2000.0)),
+        Frame::Icrs => ("ICRS", None),
+        Frame::B1950 => ("FK4", Some(1950.0)),
     };
+    let (provenance, date) = (&image.provenance, utc_text(image.start_time));
+    let spectral_system = (provenance.frequency_frame)
+        .and_then(|code| SPECTRAL_SYSTEMS.get(usize::try_from(code).ok()?).copied());
+    let day = date
+        .as_ref()
+        .map(|_| image.start_time / sofars::consts::DAYSEC);
+    let optional = [("EQUINOX", equinox), ("MJD-OBS", day)];
+    let optional = optional
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)));
     for (key, value) in [
         ("BSCALE", 1.0),
         ("BZERO", 0.0),
         ("BMAJ", image.beam.major.to_degrees()),
         ("BMIN", image.beam.minor.to_degrees()),
         ("BPA", image.beam.angle.to_degrees()),
-        ("EQUINOX", equinox),
         ("WSCIMGWG", image.weight),
-    ] {
+    ]
+    .into_iter()
+    .chain(optional)
+    .chain(provenance.numbers.iter().copied())
+    {
         header.number(key, value);
     }
     for (key, value) in [
@@ -82,13 +117,22 @@ pub fn write_image(path: &Path, image: &ImageHeader, pixels: ArrayView2<f32>) ->
         ("OBSERVER", &image.observer),
         ("OBJECT", &image.object),
         ("ORIGIN", concat!("wtile ", env!("CARGO_PKG_VERSION"))),
-        ("SPECSYS", "TOPOCENT"),
-        ("DATE-OBS", &utc_text(image.start_time).unwrap_or_default()),
-    ] {
+        ("RADESYS", system),
+        ("SPECSYS", spectral_system.unwrap_or_default()),
+        ("DATE-OBS", &date.unwrap_or_default()),
+    ]
+    .into_iter()
+    .chain(
+        provenance
+            .texts
+            .iter()
+            .map(|(key, text)| (*key, text.as_str())),
+    ) {
         if !value.is_empty() {
             header.text(key, value);
         }
     }
+    header.history(&provenance.command);
     let is_visible = |x, y| matches!(grid.cosines(x, y), [l, m] if l * l + m * m < 1.0);
     let rows = pixels
         .outer_iter()

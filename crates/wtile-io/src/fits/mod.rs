@@ -8,6 +8,6 @@ mod image_file;
 mod screen;
 
 pub use grid::{LinearAxis, SkyGrid};
-pub use image::{Beam, ImageHeader, write_image};
+pub use image::{Beam, ImageHeader, Provenance, write_image};
 pub use image_file::ImageFile;
 pub use screen::{Screen, ScreenFile, ScreenKind};

@@ -2,6 +2,10 @@
 
 mod create;
 mod description;
+mod ephemeris;
+mod fields;
+mod joined;
+mod measures;
 mod model_column;
 mod rows;
 mod samples;
@@ -14,34 +18,12 @@ use serde::{Deserialize, Serialize};
 use wtile_tables::{Locking, Meter, Table};
 
 pub use create::{NewRows, NewSet, SetWriter};
+pub use fields::{Field, PhaseCentre};
 pub use model_column::ModelColumns;
 pub use rows::{Block, Row, RowReader};
 pub use samples::Samples;
 
-use crate::{Direction, Error, Frame, Result};
-
-/// A pointing of the telescope.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Field {
-    /// Its name.
-    pub name: String,
-    /// The phase centre.
-    pub centre: Direction,
-    /// casacore's name for the frame of `centre`.
-    pub frame_name: String,
-}
-
-impl Field {
-    /// The centre in a frame that a FITS header can name, if it is in an equatorial one.
-    pub fn equatorial_centre(&self) -> Option<(Frame, Direction)> {
-        match self.frame_name.to_ascii_uppercase().as_str() {
-            "J2000" => Some((Frame::J2000, self.centre)),
-            "ICRS" => Some((Frame::Icrs, self.centre)),
-            "B1950" | "B1950_VLA" => Some((Frame::B1950, self.centre)),
-            _ => None,
-        }
-    }
-}
+use crate::{Error, Result};
 
 /// A spectral window with its correlations: what a row's DATA_DESC_ID stands for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,12 +66,19 @@ pub struct MeasurementSet {
     pub fields: Vec<Field>,
     /// The windows, by DATA_DESC_ID.
     pub windows: Vec<Window>,
+    /// The MEAS_FREQ_REF code of each window, if it has one.
+    pub frequency_frames: Vec<Option<i32>>,
+    /// The (l, m) to which `chgcentre -shiftback` has moved the phases, with w left as it was.
+    pub shift: [f64; 2],
     /// The diameter of each antenna, in metres.
     pub diameters: Vec<f64>,
     /// The telescope of the first observation, or nothing.
     pub telescope: String,
     /// The observer of the first observation, or nothing.
     pub observer: String,
+    astrometry: fields::Astrometry,
+    #[serde(skip)]
+    joined: Vec<joined::Joined>,
 }
 
 impl MeasurementSet {
@@ -117,6 +106,8 @@ impl MeasurementSet {
             chosen.map(|column| column.name.clone()).collect()
         };
         let holders = table.holders();
+        let (fields, astrometry, shift) = fields::read(&table, &meter)?;
+        let (windows, frequency_frames) = description::windows(&table)?.into_iter().unzip();
         Ok(Self {
             path: path.to_owned(),
             meter,
@@ -124,11 +115,15 @@ impl MeasurementSet {
             rows: table.rows(),
             data_columns: names(true),
             other_columns: names(false),
-            fields: description::fields(&table)?,
-            windows: description::windows(&table)?,
+            fields,
+            windows,
+            frequency_frames,
+            shift,
             diameters: description::diameters(&table)?,
             telescope,
             observer,
+            astrometry,
+            joined: Vec::new(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Reading the main table in blocks of rows.
 
 use std::ops::Range;
+use std::path::Path;
 
 use ndarray::Array3;
 use rayon::prelude::*;
@@ -144,8 +145,20 @@ impl<'a> RowReader<'a> {
         Ok(uvw.as_chunks().0.iter().enumerate().map(row).collect())
     }
 
+    /// The table on disk that holds a row, and the row's number there.
+    pub fn origin(&self, row: u64) -> Option<(&Path, u64)> {
+        self.table.origin(row)
+    }
+
     /// Reads the flags of a block, as [row, channel, correlation], with FLAG_ROW applied.
     pub fn read_flags(&self, block: &Block) -> Result<Array3<bool>> {
+        match self.set.joined_in(block) {
+            Some(joined) => joined.read_flags(self, block),
+            None => self.stored_flags(block),
+        }
+    }
+
+    pub(super) fn stored_flags(&self, block: &Block) -> Result<Array3<bool>> {
         let mut flags = Array3::default(block.shape());
         let values = flags
             .as_slice_mut()
@@ -155,6 +168,18 @@ impl<'a> RowReader<'a> {
 
     /// Reads the visibilities in `column` with their weights and flags.
     pub fn read_samples(&self, column: &str, block: &Block, samples: &mut Samples) -> Result<()> {
+        match self.set.joined_in(block) {
+            Some(joined) => joined.read_samples(self, column, block, samples),
+            None => self.stored_samples(column, block, samples),
+        }
+    }
+
+    pub(super) fn stored_samples(
+        &self,
+        column: &str,
+        block: &Block,
+        samples: &mut Samples,
+    ) -> Result<()> {
         let (cell, count) = (block.window.shape(), block.shape().iter().product());
         let (data, weights) = (samples.data.room(count), samples.weights.room(count));
         let flags = samples.flags.room(count);

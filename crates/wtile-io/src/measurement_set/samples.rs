@@ -1,6 +1,6 @@
 //! The memory that a block's samples are read into.
 
-use ndarray::ArrayView3;
+use ndarray::{ArrayView3, ArrayViewMut3};
 use num_complex::Complex32;
 
 /// The kernel copies to memory that starts on a cache line up to four times as fast.
@@ -21,6 +21,11 @@ impl<T: Clone + Default> Aligned<T> {
             self.start = (self.storage.as_ptr().align_offset(LINE_BYTES)).min(LINE_BYTES);
         }
         &mut self.storage[self.start..][..count]
+    }
+
+    pub fn shaped(&mut self, shape: [usize; 3]) -> ArrayViewMut3<'_, T> {
+        let room = self.room(shape.iter().product());
+        ArrayViewMut3::from_shape(shape, room).expect("room has been made")
     }
 
     fn view(&self, shape: [usize; 3]) -> ArrayView3<'_, T> {
