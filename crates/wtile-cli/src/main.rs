@@ -19,6 +19,7 @@ mod stream;
 mod summary;
 mod survey;
 mod system;
+mod tally;
 mod teams;
 mod units;
 

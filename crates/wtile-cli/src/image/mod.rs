@@ -11,7 +11,6 @@ mod products;
 mod provenance;
 mod psf;
 mod run;
-mod tally;
 
 use std::path::Path;
 use std::time::Instant;

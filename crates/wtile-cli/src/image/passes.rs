@@ -1,20 +1,20 @@
 //! The passes over a band's samples: the dirty image and the PSF.
 
 use anyhow::Result;
-use ndarray::{Array3, s};
+use ndarray::{Array3, Axis, s};
 use wtile::Visibilities;
-use wtile::weighting::{ImagingWeights, Weighting};
+use wtile::weighting::{Density, ImagingWeights, Weighting};
 use wtile_io::fits::SkyGrid;
 
 use super::Args;
 use super::products::{Images, Weighted};
 use super::psf::{Joint, set_unit_source};
-use super::tally::{Tally, weigh};
 use crate::aterms::Screens;
 use crate::gridder::{Gridder, Planned};
 use crate::ranks::Ranks;
 use crate::stream::{BatchMut, Chunk, Request, Source};
 use crate::summary::{Skip, Summary, timed};
+use crate::tally::{Tally, weigh};
 use crate::teams::Team;
 
 /// The checked settings of a run.
@@ -34,12 +34,12 @@ pub struct Job<'a> {
 pub type Place<'s, 'a> = (&'s mut Source<'a>, usize);
 
 impl Job<'_> {
-    /// With `joint`, the plan has one more plane, which gives the PSF.
+    /// With `joint`, the plan has one more plane, which is the PSF, and comes last in the dirty image.
     pub fn dirty(
         &self,
         planned: &mut Planned,
         (source, index): Place,
-        cells: &ImagingWeights,
+        cells: Option<&ImagingWeights>,
         mut joint: Option<&mut Joint>,
         summary: &mut Summary,
     ) -> Result<Images> {
@@ -53,8 +53,9 @@ impl Job<'_> {
         })?;
         let mut tallies = vec![Tally::default(); self.request.polarizations.len()];
         source.pass("gridding", index, |chunk| {
-            timed(&mut seconds.weighting, || apply(cells, chunk, &mut tallies))?;
+            timed(&mut seconds.weighting, || apply(cells, chunk))?;
             *samples += &chunk.counts;
+            Tally::add_each(&mut tallies, &chunk.tallies);
             for lanes in chunk.batches() {
                 let (batch, lanes) = (lanes.batch, lanes.gridded());
                 if let Some(joint) = &mut joint {
@@ -78,10 +79,9 @@ impl Job<'_> {
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
         samples.skip(Skip::BadAterm, report.samples[0].invalid_aterm);
-        let mut dirty = Weighted::new(pixels, &report);
         Ok(Images {
-            psf: joint.map(|_| dirty.split_off_last()),
-            dirty,
+            dirty: Weighted::new(pixels, &report),
+            psf: None,
             beam,
             tallies,
         })
@@ -92,7 +92,7 @@ impl Job<'_> {
         &self,
         planned: &mut Planned,
         (source, index): Place,
-        cells: &ImagingWeights,
+        cells: Option<&ImagingWeights>,
         summary: &mut Summary,
     ) -> Result<Weighted> {
         let seconds = &mut summary.seconds;
@@ -101,7 +101,7 @@ impl Job<'_> {
             planned.plan.imager(&planned.workload)
         })?;
         source.pass("PSF", index, |chunk| {
-            timed(&mut seconds.weighting, || apply(cells, chunk, &mut []))?;
+            timed(&mut seconds.weighting, || apply(cells, chunk))?;
             for BatchMut { batch, planes, .. } in chunk.batches() {
                 let added = timed(&mut seconds.gridding, || {
                     let first = s![.., .., ..1];
@@ -120,23 +120,35 @@ impl Job<'_> {
     }
 }
 
-/// Multiplies a chunk's weights by the imaging weights, unless an earlier pass has.
-fn apply(cells: &ImagingWeights, chunk: &mut Chunk, tallies: &mut [Tally]) -> Result<()> {
+/// Adds the weights of a chunk's first polarisation to a weight grid.
+pub fn deposit(density: &mut Density, chunk: &mut Chunk) -> Result<()> {
+    for BatchMut { batch, planes, .. } in chunk.batches() {
+        let weights = planes.weights().index_axis_move(Axis(2), 0);
+        density.add(batch.uvw(), batch.frequencies(), weights)?;
+    }
+    Ok(())
+}
+
+/// Multiplies a chunk's weights by the imaging weights, unless that has been done.
+pub fn apply(cells: Option<&ImagingWeights>, chunk: &mut Chunk) -> Result<()> {
     if std::mem::replace(&mut chunk.is_weighted, true) {
         return Ok(());
     }
-    let mut dropped = wtile::weighting::Dropped::default();
+    let cells = cells.expect("only chunks that are weighted come without a grid");
+    let (mut dropped, mut tallies) = (wtile::weighting::Dropped::default(), Vec::new());
     for BatchMut {
         batch,
         mut planes,
         mut correlations,
     } in chunk.batches()
     {
-        dropped = dropped + weigh(cells, batch, planes.weights_mut(), tallies)?;
+        tallies.resize(planes.width(), Tally::default());
+        dropped = dropped + weigh(cells, batch, planes.weights_mut(), &mut tallies)?;
         if correlations.width() > 0 {
             cells.apply(batch.uvw(), batch.frequencies(), correlations.weights_mut())?;
         }
     }
+    chunk.tallies = tallies;
     chunk.counts.skip(Skip::OutsideUvGrid, dropped.outside);
     chunk.counts.skip(Skip::UvCut, dropped.cut);
     Ok(())

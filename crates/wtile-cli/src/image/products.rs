@@ -12,7 +12,6 @@ use super::Args;
 use super::beam_fit::fit_beam;
 use super::preview::write_preview;
 use super::provenance::{frequency_frame, of_plane};
-use super::tally::Tally;
 use crate::bands::Band;
 use crate::polarization::fits_code;
 use crate::ranks::Ranks;
@@ -20,6 +19,7 @@ use crate::selection::Observation;
 use crate::stream::Request;
 use crate::summary::{Summary, timed};
 use crate::system::joined;
+use crate::tally::Tally;
 
 const FLUX_UNIT: &str = "JY/BEAM";
 
@@ -42,7 +42,7 @@ impl Weighted {
     }
 
     /// Takes the last plane away.
-    pub fn split_off_last(&mut self) -> Self {
+    fn split_off_last(&mut self) -> Self {
         let kept = self.weights.len() - 1;
         let pixels = self.pixels.slice(s![kept.., .., ..]).to_owned();
         self.pixels.slice_collapse(s![..kept, .., ..]);
@@ -219,6 +219,9 @@ impl<'a> Products<'a> {
 
     /// Writes one band's files, unless it is the only band.
     pub fn add(&mut self, index: usize, band: &Band, mut images: Images) -> Result<()> {
+        if images.dirty.weights.len() > self.args.planes() {
+            images.psf = Some(images.dirty.split_off_last());
+        }
         images.level_psf();
         let label = format!("-{index:04}");
         if !images.has_weight() {

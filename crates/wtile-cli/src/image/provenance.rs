@@ -4,9 +4,9 @@ use wtile::weighting::Scheme;
 use wtile_io::fits::Provenance;
 
 use super::Args;
-use super::tally::Tally;
 use crate::bands::Band;
 use crate::selection::Observation;
+use crate::tally::Tally;
 
 /// The settings of a deconvolution, of which there is none.
 const CLEANING_KEYS: [&str; 5] = ["WSCNITER", "WSCGAIN", "WSCMGAIN", "WSCNEGCM", "WSCNEGST"];

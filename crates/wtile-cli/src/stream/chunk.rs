@@ -5,6 +5,7 @@ use wtile::Complex32;
 
 use super::Batch;
 use crate::summary::Counts;
+use crate::tally::Tally;
 
 /// The bytes that describe a row, doubled since their vectors grow by doubling.
 const ROW_BYTES: u64 = 2 * 48;
@@ -137,6 +138,8 @@ pub struct Chunk<'a> {
     pub counts: Counts,
     /// Whether its weights include the imaging weights.
     pub is_weighted: bool,
+    /// Of each plane, once it is weighted.
+    pub tallies: Vec<Tally>,
 }
 
 impl<'a> Chunk<'a> {

@@ -4,8 +4,10 @@
 mod aterms;
 mod costs;
 mod data_columns;
+mod directions;
 mod exchange;
 mod faults;
+mod headers;
 mod image;
 mod locks;
 mod old_columns;
@@ -15,6 +17,7 @@ mod predict;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod real_data;
+mod selections;
 mod simulate;
 mod stops;
 mod support;

@@ -130,5 +130,5 @@ fn f1_real_sets_without_usable_data_are_errors() {
         "image --size 128 128 --scale 2asec meerkat_flagged.ms",
         &["flagged", "--field 0"],
     );
-    unpacked("alma_2corr").refuses("image alma_2corr.ms", &["no rows", "--field 2"]);
+    unpacked("alma_2corr").refuses("image --field 0 alma_2corr.ms", &["no rows", "--field 2"]);
 }
