@@ -59,7 +59,7 @@ pub fn geometry(grid: &SkyGrid) -> ImageGeometry {
 /// Makes the plans of a run, within its memory.
 pub struct Gridder<'a> {
     args: &'a GridderArgs,
-    observation: &'a Observation,
+    pub observation: &'a Observation,
     grid: SkyGrid,
     allotment: Allotment,
     /// What the command holds besides the plan and the chunks.

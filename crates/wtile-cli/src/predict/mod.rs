@@ -65,6 +65,7 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
     );
     let observation = timed(&mut summary.seconds.reading, || args.selection.open(world))?;
     model.check_centre(&observation)?;
+    summary.notes.extend_from_slice(&observation.notes);
     observation.check_windows(|window| responses(window, &model.pols))?;
 
     let screens = args.gridder.screens(&observation)?;
@@ -186,8 +187,13 @@ impl Job<'_> {
             planned.plan.predictor(&planned.workload, pixels.view())
         })?;
         drop(pixels);
-        let mut predict = |batch: &Batch, values: ArrayViewMut3<Complex32>| {
-            gridder.locate(batch, predictor.predict(&batch.coordinates(), values))?;
+        let mut predict = |batch: &Batch, mut values: ArrayViewMut3<Complex32>| {
+            gridder.locate(
+                batch,
+                predictor.predict(&batch.coordinates(), values.view_mut()),
+            )?;
+            let shift = gridder.observation.sets[batch.set].shift();
+            batch.shift_phases(shift.map(|cosine| -cosine), values);
             self.share += batch.samples() as u64;
             Ok(())
         };

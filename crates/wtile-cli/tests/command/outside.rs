@@ -21,7 +21,10 @@ pub fn data(path: &str) -> PathBuf {
 impl Folder {
     /// A script that has the helpers' names, and python-casacore as `tables`.
     pub fn python_command(&self, script: &str) -> Command {
-        let mut command = self.command(named_by("WTILE_PYTHON", "a Python with casacore 3.8"));
+        let mut command = self.command(named_by(
+            "WTILE_PYTHON",
+            "a Python with casacore 3.8 and Astropy",
+        ));
         let script = format!("from judge import *\nfrom storages import *\n{script}");
         command.env("PYTHONPATH", HELPERS);
         command.args(["-B", "-u", "-c", &script]);

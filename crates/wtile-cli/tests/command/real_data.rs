@@ -4,13 +4,14 @@
 //! WSClean's images in ms/expected.
 
 use wtile_io::fits::ImageFile;
+use wtile_io::{Direction, Frame};
 
 use crate::outside::data;
 use crate::support::{Folder, TOLERANCE, image_error, names_in};
 
 const TEXT_KEYS: &[&str] = &[
-    "BUNIT", "BTYPE", "TELESCOP", "OBSERVER", "OBJECT", "SPECSYS", "CTYPE1", "CTYPE2", "CTYPE3",
-    "CTYPE4", "CUNIT1", "CUNIT2", "CUNIT3", "CUNIT4",
+    "BUNIT", "BTYPE", "TELESCOP", "OBSERVER", "OBJECT", "CTYPE1", "CTYPE2", "CTYPE3", "CTYPE4",
+    "CUNIT1", "CUNIT2", "CUNIT3", "CUNIT4",
 ];
 
 /// A scratch folder that holds SET.ms.
@@ -35,6 +36,19 @@ fn beam_misfit(header: &ImageFile, psf: &ImageFile) -> f64 {
     psf.plane(0, 0).unwrap().indexed_iter().map(misfit).sum()
 }
 
+/// A number as WSClean would have it, which gives every centre in J2000.
+fn number_in_j2000(image: &ImageFile, key: &str) -> f64 {
+    let number = |key| image.number(key).unwrap();
+    let [ra, dec] = ["CRVAL1", "CRVAL2"].map(|key| number(key).to_radians());
+    let centre = Direction { ra, dec }.converted(Frame::Icrs, Frame::J2000);
+    match (image.text("RADESYS"), key) {
+        (Some("ICRS"), "CRVAL1") => centre.ra.to_degrees(),
+        (Some("ICRS"), "CRVAL2") => centre.dec.to_degrees(),
+        (Some("ICRS"), "EQUINOX") => 2000.0,
+        _ => number(key),
+    }
+}
+
 /// Compares an image with WSClean's, header and all, and returns the error of its pixels.
 pub fn compare(ours: &ImageFile, theirs: &ImageFile) -> f64 {
     let file = ours.path().display();
@@ -48,7 +62,7 @@ pub fn compare(ours: &ImageFile, theirs: &ImageFile) -> f64 {
     });
     let others = [("BITPIX", 0.0), ("EQUINOX", 0.0), ("WSCIMGWG", 1e-5)];
     for (key, tolerance) in axes.chain(others.map(|(key, tolerance)| (key.to_owned(), tolerance))) {
-        let [found, expected] = [ours, theirs].map(|image| image.number(&key).unwrap());
+        let [found, expected] = [ours, theirs].map(|image| number_in_j2000(image, &key));
         assert!(
             (found - expected).abs() <= tolerance * expected.abs(),
             "{key} of {file}: {found} is not {expected}"
@@ -99,7 +113,15 @@ fn cases_agree_with_wsclean() {
         let mut expected = names_in(&data("ms/expected"), ".fits");
         expected.retain(|file| owner(file) == Some(name));
         assert_eq!(folder.fits_files(), expected);
+        // WSClean says TOPOCENT whatever the set does.
+        let spectral_system = match set {
+            "lwasv_nan" => Some("SOURCE"),
+            "ovro_lwa" => Some("LSRK"),
+            "lofar_bda" => None,
+            _ => Some("TOPOCENT"),
+        };
         for file in expected {
+            assert_eq!(folder.header(&file).text("SPECSYS"), spectral_system);
             let error = compare(
                 &folder.header(&file),
                 &ImageFile::open(&data("ms/expected").join(&file)).unwrap(),
