@@ -12,6 +12,7 @@ use wtile_io::fits::SkyGrid;
 use crate::allotment::{Allotment, AllotmentArgs};
 use crate::aterms::Screens;
 use crate::bands::Band;
+use crate::progress;
 use crate::ranks::Ranks;
 use crate::selection::Observation;
 use crate::stream::{Batch, MAX_CHUNK_SAMPLES};
@@ -77,10 +78,16 @@ pub struct Planned {
 }
 
 impl GridderArgs {
-    pub fn screens(&self, observation: &Observation) -> Result<Option<Screens>> {
+    pub fn screens(
+        &self,
+        observation: &Observation,
+        grid: &SkyGrid,
+        world: &Ranks,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<Screens>> {
         self.aterm_config
             .as_ref()
-            .map(|config| Screens::open(config, observation))
+            .map(|config| Screens::open(config, observation, grid, world, notes))
             .transpose()
     }
 
@@ -135,7 +142,7 @@ impl<'a> Gridder<'a> {
         polarizations: &[Polarization],
         screens: Option<&Screens>,
         chunk_bytes: u64,
-    ) -> Settings {
+    ) -> Result<Settings> {
         let mut settings = Settings {
             epsilon: self.args.epsilon,
             backend: self.args.backend,
@@ -148,7 +155,7 @@ impl<'a> Gridder<'a> {
             ..Settings::default()
         };
         if let Some(screens) = screens {
-            let mut aterms = screens.settings(band.frequencies(self.observation));
+            let mut aterms = screens.settings(band.frequencies(self.observation))?;
             aterms.support = self
                 .args
                 .aterm_kernel_size
@@ -159,7 +166,7 @@ impl<'a> Gridder<'a> {
                     (correlations.clone(), polarizations.to_vec());
             }
         }
-        settings
+        Ok(settings)
     }
 
     /// An empty average beam, if the plan has A-terms.
@@ -270,13 +277,13 @@ impl Planner<'_> {
         polarizations: &[Polarization],
         chunk_bytes: u64,
     ) -> Result<&mut Planned> {
-        let settings = (self.gridder).settings(band, polarizations, self.screens, chunk_bytes);
+        let settings = (self.gridder).settings(band, polarizations, self.screens, chunk_bytes)?;
         self.plan_with(settings)
     }
 
     /// A plan for one plane and no A-terms.
     pub fn plain_plan(&mut self, band: &Band, chunk_bytes: u64) -> Result<&mut Planned> {
-        let settings = (self.gridder).settings(band, &[Polarization::I], None, chunk_bytes);
+        let settings = (self.gridder).settings(band, &[Polarization::I], None, chunk_bytes)?;
         self.plan_with(settings)
     }
 
@@ -295,9 +302,10 @@ impl Planner<'_> {
         Ok(self.current.insert(planned))
     }
 
-    fn make(&self, settings: Settings) -> Result<Planned> {
+    fn make(&self, mut settings: Settings) -> Result<Planned> {
         let (gridder, mut workload) = (self.gridder, self.workload);
         let explain = |error| gridder.explain(error);
+        settings.progress = settings.aterms.as_ref().map(|_| progress::measuring());
         let plan = Plan::new(geometry(&gridder.grid), &settings).map_err(explain)?;
         let dry_run = plan.dry_run(&workload).or_else(|_| {
             // The reach counts flagged rows, whose uvw may be nonsense. The gridder itself refuses

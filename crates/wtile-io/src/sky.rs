@@ -40,6 +40,18 @@ impl Direction {
         ]
     }
 
+    /// The point with these direction cosines in the tangent plane at `self`. They must lie within
+    /// the horizon.
+    pub fn at_cosines(self, l: f64, m: f64) -> Direction {
+        let n = (1.0 - l * l - m * m).sqrt();
+        let (sin, cos) = self.dec.sin_cos();
+        let outward = n * cos - m * sin;
+        Direction {
+            ra: self.ra + l.atan2(outward),
+            dec: (n * sin + m * cos).atan2(l.hypot(outward)),
+        }
+    }
+
     /// The same point in another frame. As in casacore, ICRS and J2000 differ by the frame bias
     /// of IAU 2000.
     pub fn converted(self, from: Frame, to: Frame) -> Direction {

@@ -57,7 +57,7 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
         weighting.max_uv,
         &mut summary.notes,
     )?;
-    let screens = args.gridder.screens(observation)?;
+    let screens = (args.gridder).screens(observation, &grid, world, &mut summary.notes)?;
     let screens = screens.as_ref();
 
     let held = image_bytes(args, &weighting, geometry(&grid))?;

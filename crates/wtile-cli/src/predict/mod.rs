@@ -55,7 +55,7 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
         pols: args.pol.as_ref().map(|list| &list.0[..]),
         beam_corrected: args.gridder.aterm_config.is_some(),
     };
-    let model = Model::open(&args.name, wanted)?;
+    let mut model = Model::open(&args.name, wanted)?;
     geometry(&model.grid).check()?;
     summary.notes.extend(
         model
@@ -64,10 +64,10 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
             .map(|file| format!("read {}", file.path().display())),
     );
     let observation = timed(&mut summary.seconds.reading, || args.selection.open(world))?;
-    model.check_centre(&observation)?;
+    model.align(&observation, &mut summary.notes)?;
     observation.check_windows(|window| responses(window, &model.pols))?;
 
-    let screens = args.gridder.screens(&observation)?;
+    let screens = (args.gridder).screens(&observation, &model.grid, world, &mut summary.notes)?;
     let format = match screens
         .as_ref()
         .and_then(|screens| screens.correlations.as_ref())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use ndarray::{Array3, Axis, Zip};
 use wtile::Polarization;
-use wtile_io::fits::{ImageFile, SkyGrid};
+use wtile_io::fits::{FluxUnit, ImageFile, SkyGrid};
 
 use crate::polarization::{self, fits_code};
 use crate::selection::Observation;
@@ -30,6 +30,8 @@ struct Channel {
 #[derive(Debug)]
 pub struct Model {
     pub files: Vec<ImageFile>,
+    /// The unit of each file.
+    units: Vec<FluxUnit>,
     pub grid: SkyGrid,
     /// What every channel has planes of.
     pub pols: Vec<Polarization>,
@@ -48,7 +50,7 @@ pub struct Wanted<'a> {
     pub beam_corrected: bool,
 }
 
-/// A file called NAME[-0000][-I]-model.fits.
+/// A file called NAME[-0000][-I]-model.fits[.gz].
 struct Found {
     path: PathBuf,
     channel: Option<usize>,
@@ -62,6 +64,7 @@ fn files_named(name: &str, ending: &str) -> Result<Vec<Found>> {
     let parse = |file: &str| {
         let mut parts = file
             .strip_prefix(prefix)?
+            .trim_end_matches(".gz")
             .strip_suffix(ending)?
             .split('-')
             .peekable();
@@ -85,7 +88,7 @@ fn files_named(name: &str, ending: &str) -> Result<Vec<Found>> {
         .flatten()
         .filter_map(|entry| parse(entry.file_name().to_str()?))
         .collect();
-    found.sort_by_key(|file| (file.channel, file.pol.map(fits_code)));
+    found.sort_by_key(|file| (file.channel, file.pol.map(fits_code), file.path.clone()));
     Ok(found)
 }
 
@@ -122,6 +125,15 @@ fn find(name: &str, wanted: Wanted) -> Result<Vec<PathBuf>> {
             other.path.display()
         );
     }
+    let is_twice =
+        |pair: &&[Found]| (pair[0].channel, pair[0].pol) == (pair[1].channel, pair[1].pol);
+    if let Some([one, other]) = found.windows(2).find(is_twice) {
+        bail!(
+            "both {} and {} exist; remove one",
+            one.path.display(),
+            other.path.display()
+        );
+    }
     let channels: BTreeSet<_> = found.iter().map(|file| file.channel.unwrap_or(0)).collect();
     let count = wanted
         .channels
@@ -140,6 +152,10 @@ impl Model {
             .iter()
             .map(|path| ImageFile::open(path))
             .collect::<Result<Vec<_>, _>>()?;
+        let units = files
+            .iter()
+            .map(ImageFile::flux_unit)
+            .collect::<Result<_, _>>()?;
         let grid = files[0].grid;
         let (mut channels, mut by_centre) = (Vec::<Channel>::new(), HashMap::new());
         for (index, file) in files.iter().enumerate() {
@@ -224,6 +240,7 @@ impl Model {
         ascending.sort_by(|&a, &b| channels[a].centre.total_cmp(&channels[b].centre));
         Ok(Self {
             files,
+            units,
             grid,
             pols,
             ascending,
@@ -234,13 +251,44 @@ impl Model {
         })
     }
 
-    pub fn check_centre(&self, observation: &Observation) -> Result<()> {
-        let (model, data) = (self.grid.centre, observation.centre);
-        ensure!(
-            self.grid.is_centred_on(data),
-            "{} is centred on {model}, but the phase centre of the data is {data}",
-            self.files[0].path().display()
-        );
+    /// Lays the pixels about the data's phase centre, and notes whatever was not taken literally.
+    pub fn align(&mut self, observation: &Observation, notes: &mut Vec<String>) -> Result<()> {
+        let (centre, frame) = (observation.centre, observation.frame);
+        let offset = |file: &ImageFile| {
+            file.sky().offset_from(centre, frame).with_context(|| {
+                format!(
+                    "{} is centred on {} in {:?} ({}, {}), but the phase centre of the data is {centre} in {frame:?}; regrid it to that point and frame",
+                    file.path().display(),
+                    file.sky().centre,
+                    file.sky().frame,
+                    file.quote("RADESYS"),
+                    file.quote(if file.number("EPOCH").is_some() { "EPOCH" } else { "EQUINOX" }),
+                )
+            })
+        };
+        let offsets = self.files.iter().map(offset).collect::<Result<Vec<_>>>()?;
+        self.grid.shift = [0, 1].map(|axis| self.grid.shift[axis] + offsets[0][axis]);
+        self.grid.centre = centre;
+
+        if let Some(file) = self.files.iter().find(|file| file.sky().frame != frame) {
+            notes.push(format!(
+                "{} is in {:?} and the data in {frame:?}; its tangent point is taken for their phase centre",
+                file.path().display(),
+                file.sky().frame
+            ));
+        }
+        if let Some((file, _)) = self
+            .files
+            .iter()
+            .zip(&self.units)
+            .find(|(_, unit)| unit.per_beam)
+        {
+            notes.push(format!(
+                "{} has {}, but was not restored with a beam; each pixel is taken for a point source",
+                file.path().display(),
+                file.quote("BUNIT")
+            ));
+        }
         Ok(())
     }
 
@@ -292,9 +340,10 @@ impl Model {
                 "{} has an infinite pixel",
                 file.path().display()
             );
-            Zip::from(out)
-                .and(&values)
-                .par_for_each(|out, &value| *out = if value.is_nan() { 0.0 } else { value });
+            let janskys = self.units[plane.file].janskys as f32;
+            Zip::from(out).and(&values).par_for_each(|out, &value| {
+                *out = if value.is_nan() { 0.0 } else { value * janskys }
+            });
         }
         Ok(pixels)
     }

@@ -195,7 +195,7 @@ fn terms_that_do_not_fit_the_data_are_refused_by_name() {
             },
             ..screen.clone()
         },
-        "is centred on",
+        "does not cover the image",
     );
     folder.refuses(
         "image --size 1024 1024 --scale 2asec --aterm-config a-aterms.cfg a.ms",

@@ -6,8 +6,11 @@ mod costs;
 mod data_columns;
 mod exchange;
 mod faults;
+#[path = "../../../wtile-io/tests/handmade/mod.rs"]
+mod handmade;
 mod image;
 mod locks;
+mod model_headers;
 mod old_columns;
 mod outside;
 mod partial;
@@ -15,6 +18,7 @@ mod predict;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod real_data;
+mod screen_headers;
 mod simulate;
 mod stops;
 mod support;

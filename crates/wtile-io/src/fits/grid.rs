@@ -21,7 +21,7 @@ pub struct SkyGrid {
 }
 
 /// Headers round their numbers, so positions agree if they are this many pixels apart.
-const SAME_POSITION: f64 = 0.01;
+pub(super) const SAME_POSITION: f64 = 0.01;
 
 impl SkyGrid {
     /// Whether its tangent point is `centre`, to within a header's rounding.
@@ -74,8 +74,18 @@ impl LinearAxis {
         (((value - self.first) / self.step - 0.5).ceil() as usize).min(self.len - 1)
     }
 
+    /// How far `value` is from the nearest of the values.
+    pub fn distance(self, value: f64) -> f64 {
+        (value - self.at(self.nearest(value))).abs()
+    }
+
+    /// The value at an index.
+    pub fn at(self, index: usize) -> f64 {
+        self.first + index as f64 * self.step
+    }
+
     /// All the values.
     pub fn values(self) -> impl Iterator<Item = f64> {
-        (0..self.len).map(move |index| self.first + index as f64 * self.step)
+        (0..self.len).map(move |index| self.at(index))
     }
 }

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use ndarray::{Array3, Array6};
+use ndarray::{Array3, Array6, s};
 
 use super::cube::Cube;
 use super::header::Header;
-use super::{LinearAxis, SkyGrid};
+use super::pixel_unit::screen_scale;
+use super::spectral::{frequencies, is_spectral, spectral_frame};
+use super::{LinearAxis, SkyGrid, SkyMap};
 use crate::Result;
 
 /// What a screen's values mean.
@@ -16,16 +18,6 @@ pub enum ScreenKind {
     Tec,
     /// Diagonal Jones matrices, in four parts: Re XX, Im XX, Re YY, Im YY.
     Diagonal,
-}
-
-impl ScreenKind {
-    /// The axes after RA and DEC, fastest first.
-    fn axes(self) -> &'static [&'static str] {
-        match self {
-            Self::Tec => &["ANTENNA", "FREQ", "TIME"],
-            Self::Diagonal => &["MATRIX", "ANTENNA", "FREQ", "TIME"],
-        }
-    }
 }
 
 /// The content of one screen file.
@@ -48,93 +40,114 @@ pub struct Screen {
 pub struct ScreenFile {
     /// What the values mean.
     pub kind: ScreenKind,
-    /// The pixels.
-    pub grid: SkyGrid,
     /// The number of antennas. A single one serves all.
     pub antennas: usize,
-    /// The frequency of each plane, in Hz.
+    /// The frequency of each plane, in Hz. Without that axis there is one plane, at zero.
     pub frequencies: LinearAxis,
-    /// The time of each plane, in MJD seconds.
+    /// The frame of the frequencies as SPECSYS names it, where that is known.
+    pub spectral_frame: Option<String>,
+    /// The time of each plane, in MJD seconds. Without that axis there is one plane, at zero.
     pub times: LinearAxis,
     parts: usize,
+    /// The planes from one time, frequency, antenna and part to the next.
+    strides: [usize; 4],
+    scale: f32,
     cube: Cube,
 }
 
 impl ScreenFile {
-    /// Reads the header of a file that holds a screen of the given kind.
+    /// Reads the header of a file that holds a screen of the given kind. Its axes may be in any
+    /// order, and it is constant along one that is absent.
     pub fn open(path: &Path, kind: ScreenKind) -> Result<Self> {
         let cube = Cube::open(path)?;
-        let grid = cube.grid()?;
-        let (expected, axes) = (kind.axes(), cube.lengths.len());
-        let names: Vec<_> = (2..axes).map(|axis| cube.axis_name(axis)).collect();
-        if names != expected {
-            return Err(cube.problem(format!(
-                "its axes after RA and DEC are [{}], but this type of screen has [{}]",
-                names.join(", "),
-                expected.join(", ")
+        let keywords = &cube.keywords;
+        let time = cube.axis(|axis| ["TIME", "UTC"].contains(&&axis.name[..]))?;
+        let spectral = cube.axis(is_spectral)?;
+        let antenna = cube.axis(|axis| axis.name == "ANTENNA")?;
+        let matrix = cube.axis(|axis| axis.name == "MATRIX")?;
+        let axes = [time, spectral, antenna, matrix];
+        if let Some(axis) = cube.stray_axis(&axes) {
+            let reason = "a screen's axes after RA and DEC are MATRIX, ANTENNA, FREQ and TIME";
+            return Err(keywords.refusal(&axis.key("CTYPE"), reason));
+        }
+        for axis in [antenna, matrix].into_iter().flatten() {
+            if axis.len > 1
+                && keywords
+                    .number(&axis.key("CDELT"))?
+                    .is_some_and(|step| step < 0.0)
+            {
+                return Err(keywords.refusal(&axis.key("CDELT"), "this axis must count upwards"));
+            }
+        }
+        let [_, channels, antennas, parts] = axes.map(|axis| axis.map_or(1, |axis| axis.len));
+        let expected = match kind {
+            ScreenKind::Tec if parts != 1 || channels != 1 => "a TEC screen has one of each",
+            ScreenKind::Diagonal if parts != 4 => "a diagonal screen has 4 MATRIX planes",
+            _ => "",
+        };
+        if !expected.is_empty() {
+            return Err(keywords.problem(format!(
+                "its axes after RA and DEC have {parts} MATRIX and {channels} FREQ planes, but {expected}"
             )));
         }
-        let (frequencies, times) = (cube.axis(axes - 2)?, cube.axis(axes - 1)?);
-        let parts = match kind {
-            ScreenKind::Tec if frequencies.len != 1 => {
-                return Err(cube.problem(format!(
-                    "a TEC screen has one FREQ plane, not {}",
-                    frequencies.len
-                )));
-            }
-            ScreenKind::Diagonal if cube.lengths[2] != 4 => {
-                return Err(cube.problem(format!(
-                    "a diagonal screen has 4 MATRIX planes, not {}",
-                    cube.lengths[2]
-                )));
-            }
-            ScreenKind::Tec => 1,
-            ScreenKind::Diagonal => 4,
-        };
-        let antennas = cube.lengths[axes - 3];
+        let constant = LinearAxis::single(0.0, 0.0);
         Ok(Self {
             kind,
-            grid,
             antennas,
-            frequencies,
-            times,
+            frequencies: spectral.map_or(Ok(constant), |axis| frequencies(keywords, axis))?,
+            spectral_frame: spectral.map_or(Ok(None), |axis| spectral_frame(keywords, axis))?,
+            times: time.map_or(Ok(constant), |axis| axis.times(keywords))?,
             parts,
+            strides: axes.map(|axis| axis.map_or(0, |axis| axis.stride)),
+            scale: screen_scale(keywords, kind)? as f32,
             cube,
         })
     }
 
-    /// The values of one antenna at one index of time and frequency, as [part, y, x].
-    pub fn planes(&self, time: usize, frequency: usize, antenna: usize) -> Result<Array3<f32>> {
-        let first =
-            ((time * self.frequencies.len + frequency) * self.antennas + antenna) * self.parts;
-        let values = self.cube.read_planes(first, self.parts)?;
-        Array3::from_shape_vec((self.parts, self.grid.height, self.grid.width), values)
-            .map_err(|error| self.cube.problem(error))
+    /// Where the file lies.
+    pub fn path(&self) -> &Path {
+        &self.cube.keywords.path
     }
 
-    /// The whole screen.
+    /// The pixels.
+    pub fn sky(&self) -> &SkyMap {
+        &self.cube.sky
+    }
+
+    /// The values of one antenna at one index of time and frequency, as [part, y, x].
+    pub fn planes(&self, time: usize, frequency: usize, antenna: usize) -> Result<Array3<f32>> {
+        let [width, height] = self.sky().size;
+        let mut planes = Array3::zeros((self.parts, height, width));
+        for (part, mut plane) in planes.outer_iter_mut().enumerate() {
+            let indices = [time, frequency, antenna, part].into_iter();
+            let index = indices
+                .zip(self.strides)
+                .map(|(at, stride)| at * stride)
+                .sum();
+            plane.assign(&(self.cube.plane(index)? * self.scale));
+        }
+        Ok(planes)
+    }
+
+    /// The whole screen, if its pixels are stored as a [`SkyGrid`].
     pub fn read(&self) -> Result<Screen> {
-        let Self {
-            kind,
-            grid,
-            antennas,
-            frequencies,
-            times,
-            parts,
-            ref cube,
-        } = *self;
-        let shape = (
+        let problem = "its pixels are not in the SIN projection, with east left and north up";
+        let grid = (self.sky().grid()).ok_or_else(|| self.cube.keywords.problem(problem))?;
+        let (times, frequencies, antennas) = (self.times, self.frequencies, self.antennas);
+        let mut values = Array6::zeros((
             times.len,
             frequencies.len,
             antennas,
-            parts,
+            self.parts,
             grid.height,
             grid.width,
-        );
-        let values = cube.read_planes(0, cube.lengths[2..].iter().product())?;
-        let values = Array6::from_shape_vec(shape, values).map_err(|error| cube.problem(error))?;
+        ));
+        for (time, frequency, antenna) in ndarray::indices((times.len, frequencies.len, antennas)) {
+            let mut planes = values.slice_mut(s![time, frequency, antenna, .., .., ..]);
+            planes.assign(&self.planes(time, frequency, antenna)?);
+        }
         Ok(Screen {
-            kind,
+            kind: self.kind,
             grid,
             frequencies,
             times,
