@@ -54,5 +54,9 @@ pub fn shared_centre(
         }
         selected.turn_axes(v_angle.unwrap_or(0.0));
     }
-    Ok(shared.context("no Measurement Set was given")?.1)
+    let (name, centre) = shared.context("no Measurement Set was given")?;
+    notes.extend(centre.uncertainty.map(|arcseconds| {
+        format!("{name} is placed with no tables of the Earth or planets, so it may be {arcseconds}″ off")
+    }));
+    Ok(centre)
 }

@@ -2,12 +2,12 @@
 //!
 //! The models are casacore's defaults: the precession of IAU 1976 and the nutation of IAU 1980.
 
-use std::f64::consts::PI;
+use std::f64::consts::{FRAC_PI_2, PI};
 
 use sofars::consts::{DAS2R, DAYSEC, DC, DJ00, DJM0};
 use sofars::{astro, cal, coords, erst, pnp, star, vm};
 
-use crate::sky::Matrix;
+use crate::sky::{Matrix, rotation};
 use crate::solar_system::{Body, Earth};
 use crate::{Direction, Frame};
 
@@ -118,6 +118,17 @@ impl Reference {
         matches!(self, Self::HourAngle | Self::Horizon { .. } | Self::Itrf)
     }
 
+    /// How many arcseconds a converted direction may be off, if that is more than one.
+    pub fn uncertainty(self) -> Option<u32> {
+        match self {
+            Self::Body(Body::Sun) => None,
+            Self::Body(Body::Planet(_)) => Some(90),
+            Self::Body(_) => Some(12),
+            // UT1 is within 0.9 seconds of UTC.
+            _ => self.turns_with_earth().then_some(14),
+        }
+    }
+
     /// Where a direction of this frame lies in `frame`, or what is lacking to tell.
     pub fn convert(
         self,
@@ -142,7 +153,12 @@ impl Reference {
             Self::Ecliptic => return Ok(to_equator(pnp::obl80(DJ00, 0.0))),
             Self::Mean => return Ok(given.rotated_back(&pnp::pmat76(DJM0, tt))),
             Self::True => return Ok(given.rotated_back(&pnp::pnm80(DJM0, tt))),
-            Self::Body(body) => return body.direction(tt),
+            // To casacore the numbers are an offset, unless they are its default, the pole.
+            Self::Body(body) if given.dec == FRAC_PI_2 => return body.direction(tt),
+            Self::Body(body) => {
+                let Direction { ra, dec } = body.direction(tt)?;
+                return Ok(Direction::along(vm::s2c(ra + given.ra, dec + given.dec)));
+            }
             Self::Natural => {
                 let earth = Earth::at(tt)?;
                 let (distance, from_sun) = vm::pn(&earth.from_sun);
@@ -199,17 +215,6 @@ impl Reference {
     }
 }
 
-/// Turns a matrix's axes about one of them.
-type Turn = fn(f64, &mut Matrix);
-
-/// Turns of the axes, the first one first.
-fn rotation(turns: &[(Turn, f64)]) -> Matrix {
-    let mut matrix = Matrix::default();
-    vm::ir(&mut matrix);
-    (turns.iter()).for_each(|(turn, angle)| turn(*angle, &mut matrix));
-    matrix
-}
-
 /// From B1950 to the mean equator of a date, in the FK4 system. SOFA has only later models.
 fn newcomb_precession(tt: f64) -> Matrix {
     let centuries = (cal::epb(DJM0, tt) - 1950.0) / 100.0;
@@ -240,10 +245,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_code_names_a_frame_but_those_that_need_a_table() {
+    fn every_code_names_a_frame_but_that_of_a_comet() {
         let names = (-1..50).filter_map(name_of_code);
         let unknown = names.filter(|name| Reference::named(name).is_none());
-        assert_eq!(Vec::from_iter(unknown), ["PLUTO", "COMET"]);
+        assert_eq!(Vec::from_iter(unknown), ["COMET"]);
         assert_eq!([21, 40].map(name_of_code), [Some("ICRS"), Some("SUN")]);
     }
 

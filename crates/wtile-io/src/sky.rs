@@ -7,6 +7,17 @@ use sofars::{pnp, star, vm};
 /// A rotation, by rows.
 pub(crate) type Matrix = [[f64; 3]; 3];
 
+/// Turns a matrix's axes about one of them.
+pub(crate) type Turn = fn(f64, &mut Matrix);
+
+/// Turns of the axes, the first one first.
+pub(crate) fn rotation(turns: &[(Turn, f64)]) -> Matrix {
+    let mut matrix = Matrix::default();
+    vm::ir(&mut matrix);
+    (turns.iter()).for_each(|(turn, angle)| turn(*angle, &mut matrix));
+    matrix
+}
+
 /// An equatorial frame that a FITS header can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Frame {

@@ -63,6 +63,10 @@ for place in (1, 0.6), (-1e-3, 0.1), (4, np.pi / 2):
 for body in "sun", "moon", "mercury", "venus", "mars", "jupiter", "saturn", "uranus", "neptune":
     point(body.upper(), (0, 0))
     assert_near(body, centre(), among_stars(body), 0.1)
+for name, limit in ("SUN", 0.1), ("MOON", 12), ("PLUTO", 20), ("SATURN", 90):
+    for shift in (0.1, -0.2), (0, np.pi / 2):
+        point(name, shift)
+        assert_near(name, centre(), by_casacore(name, *shift), limit)
 "#,
     );
 }
@@ -112,7 +116,7 @@ assert_near("polynomial", centre(), sky(1.02, 0.48), 1e-4)
 assert_near("later", centre("--interval 2 4 a.ms"), sky(1.0264, 0.476), 1e-4)
 assert "moves by" in try_image().stdout
 
-for name in "PLUTO", "COMET", "NONSENSE":
+for name in "COMET", "NONSENSE":
     point(name, (1, 0.6))
     refused(name)
 add_field_column("FRAME", 0)

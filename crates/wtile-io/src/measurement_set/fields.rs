@@ -59,6 +59,8 @@ pub struct PhaseCentre {
     pub v_angle: f64,
     /// Whether it is fixed to the Earth, so that the sky drifts through it.
     pub drifts: bool,
+    /// How many arcseconds it may be off, if that is more than one.
+    pub uncertainty: Option<u32>,
 }
 
 /// The fields, what places them, and FIELD's keywords WSCLEAN_DL and WSCLEAN_DM.
@@ -186,6 +188,7 @@ impl Astrometry {
             frame,
             v_angle,
             drifts: reference.turns_with_earth(),
+            uncertainty: reference.uncertainty(),
         })
     }
 
@@ -208,7 +211,7 @@ impl Astrometry {
             name = &ephemeris.frame_name;
         }
         let reference = Reference::named(name).ok_or_else(|| match name.as_str() {
-            "PLUTO" | "COMET" => format!("the frame {name} needs an ephemeris in FIELD"),
+            "COMET" => format!("the frame {name} needs an ephemeris in FIELD"),
             _ => format!("the frame {name:?} is unknown"),
         })?;
         if !(given.ra.is_finite() && given.dec.abs() <= FRAC_PI_2 + POLE_ROUNDING) {
