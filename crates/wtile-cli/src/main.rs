@@ -5,6 +5,7 @@ mod aterms;
 mod bands;
 mod demo;
 mod devices;
+mod doppler;
 mod gridder;
 mod image;
 mod info;

@@ -349,6 +349,12 @@ impl SelectedSet {
         self.turned(self.set.shift)
     }
 
+    /// The selected frequencies of a window.
+    pub fn frequencies(&self, window: usize) -> &[f64] {
+        let all = &self.set.windows[window].frequencies;
+        &all[self.channels[window].clone()]
+    }
+
     /// A sentence that helps to choose `--field`.
     pub fn fields_with_rows(&self) -> String {
         let describe = |(&number, rows): (&usize, &u64)| {

@@ -10,6 +10,7 @@ use wtile_io::aterm_config::Term;
 use wtile_io::fits::{ScreenFile, ScreenKind, SkyGrid};
 
 use super::regrid::{Regridder, placed};
+use crate::doppler;
 use crate::selection::Observation;
 
 /// The step of an axis whose header states none.
@@ -57,8 +58,7 @@ fn check_band(file: &ScreenFile, observation: &Observation) -> Result<()> {
     }
     for selected in &observation.sets {
         for &window in selected.survey.windows.keys() {
-            let all = &selected.set.windows[window].frequencies;
-            let mut used = all[selected.channels[window].clone()].iter();
+            let mut used = selected.frequencies(window).iter();
             if let Some(hz) = used.find(|&&hz| axis.distance(hz) > axis.step.abs()) {
                 bail!(
                     "{} has planes from {} to {} Hz, but {} has a channel at {hz} Hz",
@@ -70,7 +70,9 @@ fn check_band(file: &ScreenFile, observation: &Observation) -> Result<()> {
             }
         }
     }
-    Ok(())
+    file.spectral_frame.as_ref().map_or(Ok(()), |system| {
+        doppler::check(observation, file.path(), system, |hz| axis.nearest(hz))
+    })
 }
 
 impl Joined {

@@ -8,6 +8,7 @@ use ndarray::{Array3, Axis, Zip};
 use wtile::Polarization;
 use wtile_io::fits::{FluxUnit, ImageFile, SkyGrid};
 
+use crate::doppler;
 use crate::polarization::{self, fits_code};
 use crate::selection::Observation;
 
@@ -251,7 +252,8 @@ impl Model {
         })
     }
 
-    /// Lays the pixels about the data's phase centre, and notes whatever was not taken literally.
+    /// Checks its frames against the data's, lays its pixels about their phase centre, and notes
+    /// whatever was not taken literally.
     pub fn align(&mut self, observation: &Observation, notes: &mut Vec<String>) -> Result<()> {
         let (centre, frame) = (observation.centre, observation.frame);
         let offset = |file: &ImageFile| {
@@ -269,6 +271,16 @@ impl Model {
         let offsets = self.files.iter().map(offset).collect::<Result<Vec<_>>>()?;
         self.grid.shift = [0, 1].map(|axis| self.grid.shift[axis] + offsets[0][axis]);
         self.grid.centre = centre;
+        let mut systems = BTreeSet::new();
+        for file in &self.files {
+            if let Some(system) = file
+                .spectral_frame
+                .as_ref()
+                .filter(|&its| systems.insert(its))
+            {
+                doppler::check(observation, file.path(), system, |hz| self.channel_at(hz))?;
+            }
+        }
 
         if let Some(file) = self.files.iter().find(|file| file.sky().frame != frame) {
             notes.push(format!(

@@ -79,6 +79,29 @@ fn w9_a_refused_model_leaves_the_set_as_it_was() {
 }
 
 #[test]
+fn w9_another_spectral_frame_is_refused_where_it_could_change_a_channels_plane() {
+    let (folder, _) = with_set();
+    let cube = |cards: &str| {
+        let axis = "CTYPE3='FREQ'; CRPIX3=1.; CDELT3=2E6";
+        write(&folder, AT, &[1.0, 2.0], &format!("{axis}; {cards}"));
+    };
+    for cards in [
+        "CRVAL3=151.01E6; SPECSYS='TOPOCENT'",
+        "CRVAL3=151.5E6; SPECSYS='LSRK'",
+    ] {
+        cube(cards);
+        folder.run(PREDICT);
+    }
+    for cards in [
+        "CRVAL3=151.01E6; SPECSYS='LSRK'",
+        "CRVAL3=151.5E6; SPECSYS='SOURCE'",
+    ] {
+        cube(cards);
+        folder.refuses(PREDICT, &["x-model.fits", "SPECSYS", "TOPOCENT"]);
+    }
+}
+
+#[test]
 fn w9_a_model_may_be_gzipped_under_either_name() {
     let (folder, set) = with_set();
     write_point(&folder, "x-model.fits", [150.0, 1.0], 2.0);

@@ -39,6 +39,11 @@ const SPECTRAL_SYSTEMS: [&str; 9] = [
     "CMBDIPOL",
 ];
 
+/// The SPECSYS of a MEAS_FREQ_REF code.
+pub fn spectral_system(code: i32) -> Option<&'static str> {
+    SPECTRAL_SYSTEMS.get(usize::try_from(code).ok()?).copied()
+}
+
 /// What the header of an image says.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageHeader {
@@ -87,8 +92,7 @@ pub fn write_image(path: &Path, image: &ImageHeader, pixels: ArrayView2<f32>) ->
         Frame::B1950 => ("FK4", Some(1950.0)),
     };
     let (provenance, date) = (&image.provenance, utc_text(image.start_time));
-    let spectral_system = (provenance.frequency_frame)
-        .and_then(|code| SPECTRAL_SYSTEMS.get(usize::try_from(code).ok()?).copied());
+    let spectral_system = provenance.frequency_frame.and_then(spectral_system);
     let day = date
         .as_ref()
         .map(|_| image.start_time / sofars::consts::DAYSEC);

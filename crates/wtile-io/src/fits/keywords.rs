@@ -161,8 +161,8 @@ impl Keywords {
         }
     }
 
-    /// Whether WSClean or wtile 0.1.0 wrote the header. They name no RADESYS, say TOPOCENT of any
-    /// frequencies, and mean LONPOLE = 180 even at the north pole.
+    /// Whether a version of this program that names no RADESYS wrote the header. Those of WSClean
+    /// and wtile say TOPOCENT of any frequencies, and mean LONPOLE = 180 even at the north pole.
     pub fn is_from(&self, program: &str) -> bool {
         !self.has("RADESYS")
             && matches!(self.text("ORIGIN"), Ok(Some(origin)) if origin.starts_with(program))

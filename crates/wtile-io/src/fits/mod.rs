@@ -15,7 +15,7 @@ mod sky_map;
 mod spectral;
 
 pub use grid::{LinearAxis, SkyGrid};
-pub use image::{Beam, ImageHeader, Provenance, write_image};
+pub use image::{Beam, ImageHeader, Provenance, spectral_system, write_image};
 pub use image_file::ImageFile;
 pub use pixel_unit::FluxUnit;
 pub use screen::{Screen, ScreenFile, ScreenKind};

@@ -102,7 +102,11 @@ impl SkyMap {
             [0, 1].map(|row| matrix[row].map(|step| (step * units[row]).to_radians()));
         let determinant = a * d - b * c;
         if !determinant.is_normal() {
-            return Err(keywords.problem("CDELT, PC or CD gives the pixels no area"));
+            return Err(keywords.problem(format!(
+                "{} and {}, with any PC or CD, give the pixels no area",
+                axes[0].key("CDELT"),
+                axes[1].key("CDELT")
+            )));
         }
         let (sin, cos) = (180.0 - pole_longitude(keywords, axes[0], dec)?)
             .to_radians()
