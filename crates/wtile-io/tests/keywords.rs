@@ -98,7 +98,7 @@ fn w9_what_cannot_be_honoured_is_refused_by_its_own_spelling() {
         "CTYPE4='FREQ'; CTYPE3='FREQ'",
         "CUNIT3='deg'; CTYPE3='FREQ'",
         "CRVAL4=1.5; CTYPE4='STOKES'",
-        "POLCCONV='COSMO'; CTYPE4='STOKES'; CRVAL4=3.",
+        "POLCCONV='COSMO'; CTYPE4='STOKES'; CRVAL4=3.; CRPIX4=1.",
     ] {
         assert_names(
             header(&[4, 3, 2], &format!("CTYPE3='FREQ'; {cards}")),
@@ -350,5 +350,26 @@ fn w9_a_centre_is_the_phase_centre_as_far_as_its_header_can_say() {
     assert_eq!(
         offset("CRVAL1=1.877059307543E+02; EPOCH=1950.", Frame::J2000),
         None
+    );
+}
+
+#[test]
+fn w9_near_a_pole_only_an_imagers_own_j2000_has_the_north_of_icrs() {
+    let centre = Direction {
+        ra: 1.0,
+        dec: 89.9999f64.to_radians(),
+    };
+    let biased = centre.converted(Frame::Icrs, Frame::J2000);
+    let [ra, dec] = [biased.ra, biased.dec].map(f64::to_degrees);
+    let offset = |origin: &str| {
+        let cards = format!("CRVAL1={ra}; CRVAL2={dec}; EQUINOX=2000.; ORIGIN='{origin}'");
+        header(&[64, 64], &cards)
+            .unwrap()
+            .sky()
+            .offset_from(centre, Frame::Icrs)
+    };
+    assert_eq!(
+        [offset("wtile 0.1.0"), offset("other")],
+        [Some([0.0; 2]), None]
     );
 }

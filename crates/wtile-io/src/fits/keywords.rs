@@ -161,8 +161,13 @@ impl Keywords {
         }
     }
 
-    /// Whether a version of this program that names no RADESYS wrote the header. Those of WSClean
-    /// and wtile say TOPOCENT of any frequencies, and mean LONPOLE = 180 even at the north pole.
+    /// Such headers say TOPOCENT of any frequencies and J2000 of an ICRS field, and have the data's
+    /// north up even at the pole.
+    pub fn follows_wsclean(&self) -> bool {
+        self.is_from("WSClean") || self.is_from("wtile")
+    }
+
+    /// Whether a version of this program that names no RADESYS wrote the header.
     pub fn is_from(&self, program: &str) -> bool {
         !self.has("RADESYS")
             && matches!(self.text("ORIGIN"), Ok(Some(origin)) if origin.starts_with(program))

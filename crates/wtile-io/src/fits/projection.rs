@@ -79,8 +79,7 @@ impl Projection {
 /// The native longitude of the north pole in degrees, for a tangent point at this declination in
 /// degrees.
 pub(super) fn pole_longitude(keywords: &Keywords, ra: &Axis, declination: f64) -> Result<f64> {
-    let is_north_up =
-        declination < 90.0 || keywords.is_from("WSClean") || keywords.is_from("wtile");
+    let is_north_up = declination < 90.0 || keywords.follows_wsclean();
     let stated = keywords.number(&format!("PV{}_3", ra.number))?;
     let longitude = stated.or(keywords.number("LONPOLE")?);
     let longitude = longitude.unwrap_or(if is_north_up { 180.0 } else { 0.0 });

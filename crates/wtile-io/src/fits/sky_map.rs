@@ -47,6 +47,8 @@ pub struct SkyMap {
     /// From east and north to the plane's axes.
     turn: [[f64; 2]; 2],
     projection: Projection,
+    /// Whether its north is that of the imaged data, whichever frame it names.
+    has_north_of_data: bool,
 }
 
 /// How stored pixels are rearranged so that east is left and north is up.
@@ -118,6 +120,7 @@ impl SkyMap {
                 dec: dec.to_radians(),
             },
             frame: frame(keywords)?,
+            has_north_of_data: keywords.follows_wsclean(),
             rounding: [0, 1].map(|axis| (last_place(values[axis]) * units[axis]).to_radians()),
             reference: both(&|axis| Ok(keywords.required(&axis.key("CRPIX"))? - 1.0))?,
             to_pixels: [[d, -b], [-c, a]].map(|row| row.map(|value| value / determinant)),
@@ -169,7 +172,8 @@ impl SkyMap {
         // Near a pole, a small step in right ascension turns north a long way.
         let turn = (self.centre.ra - phase_centre.ra + PI).rem_euclid(2.0 * PI) - PI;
         let radius = self.size[0].max(self.size[1]) as f64 / 2.0;
-        if (turn * phase_centre.dec.sin()).abs() * radius > SAME_POSITION {
+        let is_relabelled = self.has_north_of_data && self.frame != frame;
+        if !is_relabelled && (turn * phase_centre.dec.sin()).abs() * radius > SAME_POSITION {
             return None;
         }
         match (self.frame, frame) {

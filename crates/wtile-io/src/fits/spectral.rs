@@ -45,7 +45,7 @@ pub(super) fn spectral_frame(keywords: &Keywords, axis: &Axis) -> Result<Option<
         .map(|(_, frame)| *frame);
     Ok(match &keywords.name("SPECSYS")?[..] {
         "" => aips_frame(axis).or(by_code).map(String::from),
-        "TOPOCENT" if keywords.is_from("WSClean") || keywords.is_from("wtile") => None,
+        "TOPOCENT" if keywords.follows_wsclean() => None,
         name => Some(name.to_owned()),
     })
 }
