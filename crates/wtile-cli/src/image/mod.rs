@@ -49,7 +49,7 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
         let mut observation = args.selection.open(world)?;
         let wanted = args.pol.as_ref().map(|list| &list.0[..]);
         let polarizations = hands::arrange(&mut observation, wanted)?;
-        overlap::refuse_repeated_rows(&observation)?;
+        overlap::refuse_repeated_rows(&observation, args.data_column(&observation)?)?;
         anyhow::Ok((observation, polarizations))
     })?;
     summary.notes.clone_from(&observation.notes);

@@ -24,7 +24,7 @@ impl Takers {
     }
 }
 
-pub fn refuse_repeated_rows(observation: &Observation) -> Result<()> {
+pub fn refuse_repeated_rows(observation: &Observation, column: &str) -> Result<()> {
     let is_view = |selected: &&SelectedSet| {
         let own = selected.set.path.canonicalize().unwrap_or_default();
         selected.set.tables != [own.display().to_string()]
@@ -39,7 +39,7 @@ pub fn refuse_repeated_rows(observation: &Observation) -> Result<()> {
         let reader = RowReader::open(&selected.set)?;
         reader.scan(0..selected.set.rows, |rows| {
             let taken = rows.iter().filter(|row| selected.selects(row));
-            for (table, row) in taken.filter_map(|row| reader.origin(row.number)) {
+            for (table, row) in taken.filter_map(|row| reader.origin(column, row.number)) {
                 if let Some(earlier) = takers.take(table, row as usize, index) {
                     bail!(
                         "row {row} of {} would count twice: {} has it, and {} has it again",

@@ -145,9 +145,9 @@ impl<'a> RowReader<'a> {
         Ok(uvw.as_chunks().0.iter().enumerate().map(row).collect())
     }
 
-    /// The table on disk that holds a row, and the row's number there.
-    pub fn origin(&self, row: u64) -> Option<(&Path, u64)> {
-        self.table.origin(row)
+    /// The table on disk that holds a row's cell, and the row's number there.
+    pub fn origin(&self, column: &str, row: u64) -> Option<(&Path, u64)> {
+        self.table.origin(column, row)
     }
 
     /// Reads the flags of a block, as [row, channel, correlation], with FLAG_ROW applied.
