@@ -148,6 +148,24 @@ impl Table {
         plain.map(|table| table.0.real_path.clone()).collect()
     }
 
+    /// The holder of a cell, by its canonical path, and the row's number there.
+    pub fn origin(&self, column: &str, row: u64) -> Option<(&Path, u64)> {
+        match self.body() {
+            Body::Plain(plain) if let Some(other) = plain.forwards.get(column) => {
+                other.origin(column, row)
+            }
+            Body::Plain(_) => (row < self.rows()).then_some((&self.0.real_path, row)),
+            Body::Reference { parent, header } => {
+                parent.origin(column, *header.rows.get(row as usize)?)
+            }
+            Body::Concatenation { parts, .. } => {
+                let index = self.0.ends.partition_point(|&end| end <= row);
+                let start = index.checked_sub(1).map_or(0, |last| self.0.ends[last]);
+                parts.get(index)?.origin(column, row - start)
+            }
+        }
+    }
+
     /// Opens the table that the keyword `name` refers to. It takes no lock, since programs
     /// leave subtables open long after they have changed them.
     pub fn subtable(&self, name: &str) -> Result<Self> {

@@ -14,6 +14,7 @@ use crate::gridder::{Gridder, Planned};
 use crate::ranks::Ranks;
 use crate::stream::{BatchMut, Chunk, Request, Source};
 use crate::summary::{Skip, Summary, timed};
+use crate::tally::{Tally, weigh};
 use crate::teams::Team;
 
 /// The checked settings of a run.
@@ -50,9 +51,11 @@ impl Job<'_> {
         let mut imager = timed(&mut seconds.gridding, || {
             planned.plan.imager(&planned.workload)
         })?;
+        let mut tallies = vec![Tally::default(); self.request.polarizations.len()];
         source.pass("gridding", index, |chunk| {
             timed(&mut seconds.weighting, || apply(cells, chunk))?;
             *samples += &chunk.counts;
+            Tally::add_each(&mut tallies, &chunk.tallies);
             for lanes in chunk.batches() {
                 let (batch, lanes) = (lanes.batch, lanes.gridded());
                 if let Some(joint) = &mut joint {
@@ -80,6 +83,7 @@ impl Job<'_> {
             dirty: Weighted::new(pixels, &report),
             psf: None,
             beam,
+            tallies,
         })
     }
 
@@ -131,18 +135,20 @@ pub fn apply(cells: Option<&ImagingWeights>, chunk: &mut Chunk) -> Result<()> {
         return Ok(());
     }
     let cells = cells.expect("only chunks that are weighted come without a grid");
-    let mut dropped = wtile::weighting::Dropped::default();
+    let (mut dropped, mut tallies) = (wtile::weighting::Dropped::default(), Vec::new());
     for BatchMut {
         batch,
         mut planes,
         mut correlations,
     } in chunk.batches()
     {
-        dropped = dropped + cells.apply(batch.uvw(), batch.frequencies(), planes.weights_mut())?;
+        tallies.resize(planes.width(), Tally::default());
+        dropped = dropped + weigh(cells, batch, planes.weights_mut(), &mut tallies)?;
         if correlations.width() > 0 {
             cells.apply(batch.uvw(), batch.frequencies(), correlations.weights_mut())?;
         }
     }
+    chunk.tallies = tallies;
     chunk.counts.skip(Skip::OutsideUvGrid, dropped.outside);
     chunk.counts.skip(Skip::UvCut, dropped.cut);
     Ok(())

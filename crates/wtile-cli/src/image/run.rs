@@ -186,6 +186,8 @@ impl<'a> Run<'_, 'a> {
         let planned = timed(&mut self.summary.seconds.gridding, || {
             self.planner.plan(band, &self.planes, held)
         })?;
+        // The PSF's plane is no polarisation.
+        planned.planes.truncate(job.request.polarizations.len());
         job.gridder.describe(planned, held, self.summary);
         if job.gridder.is_dry_run() {
             return Ok(None);

@@ -19,7 +19,7 @@ fn f1_no_usable_data_is_an_error_that_lists_the_fields() {
     set.flagged = |_, _| true;
     set.write(&folder.path("a.ms"));
     folder.refuses(
-        &natural("a.ms"),
+        &natural("--field 0 a.ms"),
         &["no rows", "--field 1 (\"target\", 60 rows)"],
     );
     folder.refuses(

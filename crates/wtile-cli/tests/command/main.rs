@@ -4,10 +4,15 @@
 mod aterms;
 mod costs;
 mod data_columns;
+mod directions;
 mod exchange;
 mod faults;
+#[path = "../../../wtile-io/tests/handmade/mod.rs"]
+mod handmade;
+mod headers;
 mod image;
 mod locks;
+mod model_headers;
 mod old_columns;
 mod outside;
 mod partial;
@@ -15,6 +20,8 @@ mod predict;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod real_data;
+mod screen_headers;
+mod selections;
 mod simulate;
 mod stops;
 mod support;
