@@ -119,8 +119,12 @@ __device__ inline void add_product(float2& sum, float2 a, float2 b) {
 // exp(i·radians) on the special function unit, for phases of a few turns at most.
 __device__ inline float2 phasor(float radians) { return {__cosf(radians), __sinf(radians)}; }
 
+// The vector forms of `red` came with CUDA 12.1.
+#define HAS_VECTOR_RED \
+    (__CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201)
+
 __device__ inline void add_atomically(float2* target, float2 value) {
-#if __CUDA_ARCH__ >= 900
+#if HAS_VECTOR_RED
     asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(target), "f"(value.x), "f"(value.y));
 #else
     atomicAdd(&target->x, value.x);
@@ -130,7 +134,7 @@ __device__ inline void add_atomically(float2* target, float2 value) {
 
 // `target` must be aligned to the pair.
 __device__ inline void add_atomically(float2* target, const float2 (&pair)[2]) {
-#if __CUDA_ARCH__ >= 900
+#if HAS_VECTOR_RED
     asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(target), "f"(pair[0].x),
                  "f"(pair[0].y), "f"(pair[1].x), "f"(pair[1].y));
 #else

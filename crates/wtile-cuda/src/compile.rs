@@ -1,15 +1,16 @@
 //! Compiles the kernels with NVRTC.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CString, c_int};
 use std::path::Path;
+use std::ptr::{null, null_mut};
 
-use cudarc::nvrtc::{result, sys};
 use wtile_core::layout::Layout;
 use wtile_core::{Error, Result};
 
 use crate::arguments::layout_assertions;
 use crate::cache;
-use crate::device::InStage;
+use crate::device::{InStage, unavailable};
+use crate::libraries::{Loaded, nvrtc};
 
 const STAGE: &str = "compiling the kernels";
 
@@ -106,55 +107,66 @@ impl Variant {
 
 /// NVRTC's version, and the compute capabilities that it knows.
 fn compiler() -> Result<([c_int; 2], Vec<c_int>)> {
-    let ([mut major, mut minor], mut count) = ([0; 2], 0);
-    // SAFETY: each call writes through pointers to live values, the last to as many as it announced.
+    let (nvrtc, mut count) = (nvrtc().map_err(unavailable)?, 0);
+    // SAFETY: each call writes through a pointer to live values, the last to as many as it announced.
     unsafe {
-        sys::nvrtcVersion(&mut major, &mut minor)
-            .result()
-            .in_stage(STAGE)?;
-        sys::nvrtcGetNumSupportedArchs(&mut count)
+        (nvrtc.functions.nvrtcGetNumSupportedArchs)(&mut count)
             .result()
             .in_stage(STAGE)?;
         let mut known = vec![0; count as usize];
-        sys::nvrtcGetSupportedArchs(known.as_mut_ptr())
+        (nvrtc.functions.nvrtcGetSupportedArchs)(known.as_mut_ptr())
             .result()
             .in_stage(STAGE)?;
-        Ok(([major, minor], known))
+        Ok((nvrtc.version, known))
     }
 }
 
 fn run_nvrtc(source: &str, options: &[String], machine_code: bool) -> Result<Vec<u8>> {
+    let Loaded {
+        functions: nvrtc,
+        version: [major, minor],
+    } = nvrtc().map_err(unavailable)?;
     let source = CString::new(source).in_stage(STAGE)?;
-    let program = result::create_program(&source, Some(c"wtile.cu")).in_stage(STAGE)?;
+    let options = options
+        .iter()
+        .map(|option| CString::new(&option[..]).in_stage(STAGE));
+    let options = options.collect::<Result<Vec<_>>>()?;
+    let options = Vec::from_iter(options.iter().map(|option| option.as_ptr()));
+    let (mut program, name) = (null_mut(), c"wtile.cu".as_ptr());
     // SAFETY: the program lives until the end of this block, and each buffer has the announced size.
     unsafe {
-        let output = || {
-            if result::compile_program(program, options).is_err() {
-                let log = result::get_program_log(program).in_stage(STAGE)?;
-                let message = CStr::from_ptr(log.as_ptr()).to_string_lossy().into_owned();
-                return Err(Error::Device {
-                    stage: STAGE,
-                    message,
-                });
-            }
-            if !machine_code {
-                return Ok(bytemuck::cast_vec(
-                    result::get_ptx(program).in_stage(STAGE)?,
-                ));
-            }
-            let mut size = 0;
-            sys::nvrtcGetCUBINSize(program, &mut size)
-                .result()
-                .in_stage(STAGE)?;
-            let mut code = vec![0u8; size];
-            sys::nvrtcGetCUBIN(program, code.as_mut_ptr().cast::<c_char>())
-                .result()
-                .in_stage(STAGE)?;
-            Ok(code)
+        (nvrtc.nvrtcCreateProgram)(&mut program, source.as_ptr(), name, 0, null(), null())
+            .result()
+            .in_stage(STAGE)?;
+        let compiled =
+            (nvrtc.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr()).result();
+        let (measure, copy) = match (&compiled, machine_code) {
+            (Err(_), _) => (nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog),
+            (Ok(()), false) => (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX),
+            (Ok(()), true) => (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
         };
-        let output = output();
-        result::destroy_program(program).in_stage(STAGE)?;
-        output
+        let mut size = 0;
+        let output = measure(program, &mut size).result().and_then(|()| {
+            let mut bytes = vec![0u8; size];
+            copy(program, bytes.as_mut_ptr().cast())
+                .result()
+                .map(|()| bytes)
+        });
+        (nvrtc.nvrtcDestroyProgram)(&mut program)
+            .result()
+            .in_stage(STAGE)?;
+        let output = output.in_stage(STAGE)?;
+        let Err(status) = compiled else {
+            return Ok(output);
+        };
+        let log = String::from_utf8_lossy(&output);
+        Err(Error::Device {
+            stage: STAGE,
+            message: format!(
+                "NVRTC {major}.{minor} gave {status}: {}",
+                log.trim_end_matches(['\0', '\n'])
+            ),
+        })
     }
 }
 
@@ -186,6 +198,14 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn nvrtc_compiles_every_variant() {
+        let (version, known) = compiler().unwrap();
+        let mut capabilities = vec![75, 80, 86, 90];
+        capabilities.extend(
+            [100, 120]
+                .into_iter()
+                .filter(|&newer| known.contains(&(newer as c_int))),
+        );
+        println!("NVRTC {version:?} compiles for {capabilities:?}");
         let mut variants = Vec::new();
         for nodes in NODE_COUNTS {
             let base = variant(nodes, 90);
@@ -193,9 +213,8 @@ mod tests {
                 turing_step: true,
                 ..base
             });
-            for (capability, paired_terms) in [75, 80, 90]
-                .into_iter()
-                .flat_map(|c| [(c, false), (c, true)])
+            for (capability, paired_terms) in
+                capabilities.iter().flat_map(|&c| [(c, false), (c, true)])
             {
                 variants.push(Variant {
                     capability,

@@ -1,10 +1,11 @@
 //! Finding and opening GPUs, and naming the stage in which a call to one failed.
 
-use std::sync::Arc;
-
 use cudarc::driver::sys::{CUdevice_attribute, CUresult};
-use cudarc::driver::{CudaContext, DriverError, result};
+use cudarc::driver::{DriverError, result};
 use wtile_core::{Error, Result};
+
+use crate::context::{Context, SavedContext};
+use crate::{driver, libraries};
 
 /// The oldest compute capability, times ten, that has the tensor-core step.
 pub const OLDEST_CAPABILITY: u32 = 75;
@@ -36,7 +37,7 @@ impl<T, E: std::fmt::Debug> InStage<T> for std::result::Result<T, E> {
     }
 }
 
-fn unavailable(reason: impl ToString) -> Error {
+pub(crate) fn unavailable(reason: impl ToString) -> Error {
     Error::Unavailable {
         backend: "cuda",
         reason: reason.to_string(),
@@ -45,23 +46,12 @@ fn unavailable(reason: impl ToString) -> Error {
 
 /// The GPUs of this machine, or why none can be used.
 pub fn devices() -> Result<Vec<DeviceInfo>> {
-    // cudarc panics on a missing library, so each is looked for first.
-    // SAFETY: these only load NVIDIA's libraries, whose initialisers have no preconditions.
-    let libraries = unsafe {
-        [
-            (
-                "libcuda (the NVIDIA driver)",
-                cudarc::driver::sys::is_culib_present(),
-            ),
-            ("libnvrtc (NVRTC)", cudarc::nvrtc::sys::is_culib_present()),
-            ("libcufft (cuFFT)", cudarc::cufft::sys::is_culib_present()),
-        ]
-    };
-    let missing: Vec<_> = libraries
-        .iter()
-        .filter(|library| !library.1)
-        .map(|library| library.0)
-        .collect();
+    let faults = [
+        driver::cuda_version().err(),
+        libraries::nvrtc().err(),
+        libraries::cufft().err(),
+    ];
+    let missing: Vec<_> = faults.into_iter().flatten().collect();
     if !missing.is_empty() {
         return Err(unavailable(format!("cannot load {}", missing.join(", "))));
     }
@@ -102,7 +92,7 @@ fn describe(index: i32) -> std::result::Result<DeviceInfo, DriverError> {
 /// An open GPU.
 #[derive(Clone, Debug)]
 pub struct Device {
-    pub(crate) context: Arc<CudaContext>,
+    pub(crate) context: Context,
     info: DeviceInfo,
 }
 
@@ -114,7 +104,7 @@ impl Device {
         let info = all.into_iter().nth(index);
         let info =
             info.ok_or_else(|| unavailable(format!("there is no GPU {index}, only {count}")))?;
-        let context = CudaContext::new(index)
+        let context = Context::open(index)
             .map_err(|error| unavailable(format!("cannot open {}: {error}", info.name)))?;
         let device = Self { context, info };
         if device.capability() < OLDEST_CAPABILITY {
@@ -137,7 +127,7 @@ impl Device {
 
     /// The bytes that no program holds.
     pub fn free_memory(&self) -> Result<u64> {
-        self.bind()?;
+        let _saved = self.enter()?;
         Ok(result::mem_get_info()
             .in_stage("reading the free memory")?
             .0 as u64)
@@ -154,7 +144,13 @@ impl Device {
         10 * self.info.capability.0 + self.info.capability.1
     }
 
-    /// Makes it the calling thread's device.
+    /// Makes it the calling thread's device, until the result is dropped.
+    pub(crate) fn enter(&self) -> Result<SavedContext> {
+        let saved = SavedContext::new();
+        self.bind().map(|()| saved)
+    }
+
+    /// Makes it the calling thread's device. A [`SavedContext`] must be alive.
     pub(crate) fn bind(&self) -> Result<()> {
         self.context
             .bind_to_thread()

@@ -1,15 +1,16 @@
 //! In-place cuFFT transforms, whose plans are kept and share one work area.
 
 use std::collections::HashMap;
+use std::ffi::c_int;
 use std::sync::Arc;
 
-use cudarc::cufft::{result, sys};
 use cudarc::driver::CudaStream;
-use wtile_core::{Complex32, Result};
+use wtile_core::{Complex32, Error, Result};
 
 use crate::Device;
 use crate::device::InStage;
 use crate::fft_split::{Shape, split};
+use crate::libraries::{Cufft, cufft};
 use crate::memory::{DeviceBuffer, DevicePointer};
 
 /// The sign in a transform's exponent.
@@ -19,13 +20,26 @@ pub(crate) enum Sign {
     Inverse = 1,
 }
 
-struct Plan(sys::cufftHandle);
+/// `CUFFT_C2C`.
+const COMPLEX_TO_COMPLEX: c_int = 0x29;
+
+struct Plan(c_int, &'static Cufft);
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        // SAFETY: the handle came from `create`, and is destroyed once.
-        let _ = unsafe { result::destroy(self.0) };
+        // SAFETY: the handle came from `cufftCreate`, and is destroyed once.
+        let _ = unsafe { (self.1.cufftDestroy)(self.0) };
     }
+}
+
+/// Plans a small transform, which only a faulty cuFFT refuses.
+pub(crate) fn try_out(device: &Device) -> Result<()> {
+    let ffts = Ffts::new(device, &device.context.default_stream(), 1 << 20)?;
+    let planned = ffts.plan(Shape::Line(256), 1).map(drop);
+    planned.map_err(|fault| Error::Device {
+        stage: "planning an FFT",
+        message: format!("cuFFT gave {fault}"),
+    })
 }
 
 pub(crate) struct Ffts {
@@ -62,7 +76,7 @@ impl Ffts {
         self.device.bind()?;
         let mut can_plan = |shape, batch| {
             if !self.plans.contains_key(&(shape, batch)) {
-                let plan = self.plan(shape, batch);
+                let plan = self.plan(shape, batch).ok();
                 self.plans.insert((shape, batch), plan);
             }
             self.plans[&(shape, batch)].is_some()
@@ -71,15 +85,17 @@ impl Ffts {
             let plan = self.plans[&(step.shape, step.batch)]
                 .as_ref()
                 .expect("`split` chose it");
-            let values = data.add(step.offset).0 as *mut sys::cufftComplex;
+            let values = data.add(step.offset).0 as *mut _;
             // SAFETY: the steps stay within the transforms, which the caller vouches for.
-            unsafe { result::exec_c2c(plan.0, values, values, sign as i32) }.in_stage("an FFT")?;
+            unsafe { (plan.1.cufftExecC2C)(plan.0, values, values, sign as c_int) }
+                .result()
+                .in_stage("an FFT")?;
         }
         Ok(())
     }
 
     /// A plan, unless cuFFT fails to make it or it needs more than the work area.
-    fn plan(&self, shape: Shape, batch: usize) -> Option<Plan> {
+    fn plan(&self, shape: Shape, batch: usize) -> Result<Plan, String> {
         let (sizes, stride) = match shape {
             Shape::Line(length) => (vec![length], 1),
             Shape::Plane(size) => (size.to_vec(), 1),
@@ -91,13 +107,14 @@ impl Ffts {
             sizes.as_mut_ptr(),
             shape.distance() as i64,
         );
-        let plan = Plan(result::create().ok()?);
-        let kind = sys::cufftType::CUFFT_C2C;
+        let (cufft, mut handle, mut needed) = (&cufft()?.functions, 0, 0);
         // SAFETY: `sizes` has `rank` entries, and the stream and the work area outlive the plan.
         unsafe {
-            result::set_auto_allocation(plan.0, false).ok()?;
-            let needed = result::make_plan_many64(
-                plan.0,
+            (cufft.cufftCreate)(&mut handle).result()?;
+            let plan = Plan(handle, cufft);
+            (cufft.cufftSetAutoAllocation)(handle, 0).result()?;
+            (cufft.cufftMakePlanMany64)(
+                handle,
                 rank,
                 sizes,
                 sizes,
@@ -106,14 +123,18 @@ impl Ffts {
                 sizes,
                 stride,
                 distance,
-                kind,
+                COMPLEX_TO_COMPLEX,
                 batch as i64,
-            );
-            needed.ok().filter(|&needed| needed <= self.work_bytes)?;
-            result::set_work_area(plan.0, self.work_area.pointer().0 as *mut _).ok()?;
-            result::set_stream(plan.0, self.stream.cu_stream().cast()).ok()?;
+                &mut needed,
+            )
+            .result()?;
+            if needed > self.work_bytes {
+                return Err(format!("a work area of {needed} bytes"));
+            }
+            (cufft.cufftSetWorkArea)(handle, self.work_area.pointer().0 as *mut _).result()?;
+            (cufft.cufftSetStream)(handle, self.stream.cu_stream().cast()).result()?;
+            Ok(plan)
         }
-        Some(plan)
     }
 }
 
@@ -126,6 +147,8 @@ impl Drop for Ffts {
 
 #[cfg(test)]
 mod tests {
+    use cudarc::cufft::{result, sys};
+
     use super::*;
 
     fn impulse_response(

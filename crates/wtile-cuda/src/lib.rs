@@ -7,7 +7,9 @@ mod arguments;
 mod buffers;
 mod cache;
 mod compile;
+mod context;
 mod device;
+mod driver;
 mod engine;
 mod fft;
 mod fft_split;
@@ -16,6 +18,7 @@ mod gridder;
 mod hybrid;
 mod image;
 mod kernels;
+mod libraries;
 pub mod memory;
 mod resident;
 mod staging;
@@ -36,6 +39,7 @@ use wtile_core::report::{Stage, Timings};
 use wtile_core::{Complex32, Result};
 
 use crate::compile::Variant;
+use crate::context::SavedContext;
 use crate::engine::Engine;
 use crate::kernels::Kernels;
 
@@ -85,19 +89,35 @@ impl CudaBackend {
     }
 
     /// The same backend with the grid and its FFT on the host.
-    pub fn with_host_grid(self, grid: Box<dyn HostGrid>) -> Self {
-        Self {
-            host_grid: Some(grid),
-            ..self
-        }
+    pub fn with_host_grid(mut self, grid: Box<dyn HostGrid>) -> Self {
+        self.host_grid = Some(grid);
+        self
     }
 
     /// The same backend with the multiply step of compute capability 7.5, to test it on any GPU.
-    pub fn with_turing_step(self) -> Self {
-        Self {
-            turing_step: true,
-            ..self
-        }
+    pub fn with_turing_step(mut self) -> Self {
+        self.turing_step = true;
+        self
+    }
+
+    /// Compiles and loads the kernels and plans an FFT, so that a faulty CUDA shows before any run.
+    pub fn try_out(&mut self, layout: &Layout) -> Result<()> {
+        let _saved = self.device.enter()?;
+        self.load_kernels(layout)?;
+        fft::try_out(&self.device)
+    }
+
+    fn load_kernels(&mut self, layout: &Layout) -> Result<Arc<Kernels>> {
+        let variant = Variant::new(layout, self.device.capability(), self.turing_step);
+        let kernels = match self
+            .kernels
+            .take()
+            .filter(|kernels| kernels.variant == variant)
+        {
+            Some(kernels) => kernels,
+            None => Arc::new(Kernels::load(&self.device, variant)?),
+        };
+        Ok(self.kernels.insert(kernels).clone())
     }
 
     /// The values of one plane of a tile, for comparing backends.
@@ -109,6 +129,13 @@ impl CudaBackend {
 
     fn engine(&mut self) -> &mut Engine {
         self.engine.as_mut().expect("the pipeline reserves first")
+    }
+}
+
+impl Drop for CudaBackend {
+    fn drop(&mut self) {
+        let _saved = SavedContext::new();
+        (self.engine, self.kernels) = (None, None);
     }
 }
 
@@ -138,17 +165,9 @@ impl Backend for CudaBackend {
     }
 
     fn reserve(&mut self, layout: &Arc<Layout>, capacity: &Capacity) -> Result<()> {
+        let _saved = self.device.enter()?;
         (self.engine, self.held) = (None, 0);
-        let variant = Variant::new(layout, self.device.capability(), self.turing_step);
-        let kernels = match self
-            .kernels
-            .take()
-            .filter(|kernels| kernels.variant == variant)
-        {
-            Some(kernels) => kernels,
-            None => Arc::new(Kernels::load(&self.device, variant)?),
-        };
-        self.kernels = Some(kernels.clone());
+        let kernels = self.load_kernels(layout)?;
         self.engine = Some(Engine::new(
             &self.device,
             kernels,
@@ -164,6 +183,7 @@ impl Backend for CudaBackend {
     }
 
     fn begin(&mut self, direction: Direction) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.finish(&mut Timings::default())?;
         if let Some(grid) = &mut self.host_grid {
             grid.clear();
@@ -184,14 +204,17 @@ impl Backend for CudaBackend {
         pieces: &Pieces,
         source: Source<Complex32>,
     ) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.engine().write_samples(slot, pieces, source)
     }
 
     fn read_samples(&mut self, slot: usize, pieces: &Pieces, sink: Sink<Complex32>) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.engine().read_samples(slot, pieces, sink)
     }
 
     fn load_chunk(&mut self, direction: Direction, slot: usize, chunk: &Chunk) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.engine().load_chunk(direction, slot, chunk)
     }
 
@@ -202,14 +225,17 @@ impl Backend for CudaBackend {
         _: &Chunk,
         batch: &Batch,
     ) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.engine().run_batch(direction, slot, batch)
     }
 
     fn clear_tiles(&mut self, level: TileLevel, slots: &[u32]) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.engine().clear_tiles(level, slots)
     }
 
     fn shift_tiles(&mut self, direction: Direction, batch: &ShiftBatch) -> Result<()> {
+        let _saved = self.device.enter()?;
         let engine = self.engine.as_mut().expect("the pipeline reserves first");
         let mut shift = || engine.shift_tiles(direction, batch, self.host_grid.as_deref());
         match self.host_grid.is_some() && batch.level == TileLevel::Branch {
@@ -219,6 +245,7 @@ impl Backend for CudaBackend {
     }
 
     fn grid_to_image(&mut self, plane: usize, scale: f32, sink: Sink<f32>) -> Result<()> {
+        let _saved = self.device.enter()?;
         let Some(grid) = &mut self.host_grid else {
             return self.engine().grid_to_image(plane, scale, sink);
         };
@@ -228,6 +255,7 @@ impl Backend for CudaBackend {
     }
 
     fn image_to_grid(&mut self, plane: usize, source: Source<f32>) -> Result<()> {
+        let _saved = self.device.enter()?;
         let Some(grid) = &mut self.host_grid else {
             return self.engine().image_to_grid(plane, source);
         };
@@ -243,6 +271,7 @@ impl Backend for CudaBackend {
         scale: f32,
         image: &dyn wtile_core::backend::DeviceImage,
     ) -> Result<Option<usize>> {
+        let _saved = self.device.enter()?;
         let image = (image as &dyn std::any::Any).downcast_ref::<DeviceImage>();
         let reachable = |image: &&DeviceImage| {
             image.device.info().index == self.device.info().index && self.host_grid.is_none()
@@ -258,16 +287,19 @@ impl Backend for CudaBackend {
         weights: &[f32],
         room: u64,
     ) -> Result<Option<(usize, u64)>> {
+        let _saved = self.device.enter()?;
         let device = self.device.clone();
         self.engine()
             .keep_chunk(&device, chunk, (data, weights), room)
     }
 
     fn use_kept(&mut self, slot: usize, samples: Use) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.engine().use_kept(slot, samples)
     }
 
     fn finish(&mut self, timings: &mut Timings) -> Result<()> {
+        let _saved = self.device.enter()?;
         self.engine()
             .streams
             .synchronize("waiting for the kernels")?;

@@ -55,6 +55,7 @@ impl<T> DevicePointer<T> {
         T: Pod,
     {
         let mut values = vec![T::zeroed(); count];
+        let _saved = device.enter()?;
         device.context.synchronize().in_stage("reading a buffer")?;
         // SAFETY: the caller vouches for the bounds, and the copy ends before the call does.
         unsafe { result::memcpy_dtoh_sync(&mut values, self.0) }.in_stage("reading a buffer")?;
@@ -76,7 +77,7 @@ pub struct DeviceBuffer<T> {
 impl<T: Pod> DeviceBuffer<T> {
     /// Allocates `length` values, with unspecified contents.
     pub fn new(device: &Device, length: usize) -> Result<Self> {
-        device.bind()?;
+        let _saved = device.enter()?;
         let bytes = length.saturating_mul(size_of::<T>()).max(1);
         // SAFETY: the context is bound, and `drop` frees the address once.
         match unsafe { result::malloc_sync(bytes) } {
@@ -93,6 +94,7 @@ impl<T: Pod> DeviceBuffer<T> {
 
     /// Allocates a copy of `values`.
     pub fn with_values(device: &Device, values: &[T]) -> Result<Self> {
+        let _saved = device.enter()?;
         let buffer = Self::new(device, values.len())?;
         // SAFETY: the buffer has room for the values. A copy from pageable memory may return before
         // it lands, so the default stream is waited for.
@@ -146,7 +148,7 @@ impl<T: Pod> DeviceBuffer<T> {
 
 impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
-        if self.device.bind().is_ok() {
+        if let Ok(_saved) = self.device.enter() {
             // SAFETY: the address came from `malloc_sync`, and the driver waits for work that uses it.
             // A failure means a lost context, whose memory is gone already.
             let _ = unsafe { result::free_sync(self.pointer.0) };

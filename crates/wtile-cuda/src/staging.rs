@@ -105,6 +105,8 @@ impl Staging {
             length * size_of::<T>() <= self.buffer_bytes,
             "a buffer of {length} values is too long"
         );
+        // The threads of the caller's pool have contexts of their own too.
+        let _saved = self.device.enter()?;
         let ring = self.ring.lock().expect("no thread panics");
         let buffer = self
             .returned
