@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::{ArrayView3, ArrayViewMut3};
 use wtile_core::layout::Layout;
 use wtile_core::memory::Capacity;
-use wtile_core::pipeline::{Imaging, Predicting};
+use wtile_core::pipeline::{Imaging, Pipeline, Predicting};
 
 use crate::choice::{Choice, choose};
 use crate::host::Threads;
@@ -53,7 +53,8 @@ impl Plan {
         Ok(Self { choice, threads })
     }
 
-    /// Where it runs: never [`Backend::Auto`].
+    /// Where it runs: never [`Backend::Auto`]. That moves to the CPU if the GPU cannot allocate for
+    /// the first run.
     pub fn backend(&self) -> Backend {
         self.choice.backend
     }
@@ -92,15 +93,30 @@ impl Plan {
         })
     }
 
+    /// Settles now, not in the first run, whether [`Backend::Auto`] stays on the GPU, by allocating
+    /// there for this workload. It does nothing for any other plan.
+    pub fn settle_backend(&mut self, workload: &Workload) -> Result<()> {
+        match self.choice.may_fall_back() {
+            true => self.attempt(|pipeline| pipeline.allocate(workload)),
+            false => Ok(()),
+        }
+    }
+
+    fn attempt<T: Send>(
+        &mut self,
+        work: impl FnMut(&mut Pipeline) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.threads.run(|| self.choice.attempt(work))
+    }
+
     /// Makes the dirty image of these rows. With no usable sample it is zero.
     pub fn image(
         &mut self,
         coordinates: &Coordinates,
         visibilities: &Visibilities,
-        image: ArrayViewMut3<f32>,
+        mut image: ArrayViewMut3<f32>,
     ) -> Result<Report> {
-        self.threads
-            .run(|| self.choice.pipeline.image(coordinates, visibilities, image))
+        self.attempt(|pipeline| pipeline.image(coordinates, visibilities, image.view_mut()))
     }
 
     /// Predicts these rows from `model` into `output`, which is `[row, channel, correlation]`.
@@ -108,14 +124,14 @@ impl Plan {
         &mut self,
         coordinates: &Coordinates,
         model: ArrayView3<f32>,
-        output: ArrayViewMut3<Complex32>,
+        mut output: ArrayViewMut3<Complex32>,
     ) -> Result<Report> {
-        self.threads
-            .run(|| self.choice.pipeline.predict(coordinates, model, output))
+        self.attempt(|pipeline| pipeline.predict(coordinates, model, output.view_mut()))
     }
 
     /// Starts an image that is fed chunk after chunk. Its memory does not grow with the data.
     pub fn imager(&mut self, workload: &Workload) -> Result<Imager<'_>> {
+        self.settle_backend(workload)?;
         let pipeline = &mut self.choice.pipeline;
         Ok(Imager {
             run: self.threads.run(|| pipeline.start_imaging(workload))?,
@@ -125,10 +141,25 @@ impl Plan {
 
     /// Allocates for `workload`, and becomes a holder of data for many major cycles.
     pub fn into_resident(self, workload: &Workload) -> Result<Resident> {
-        let Self { choice, threads } = self;
-        let data =
-            threads.run(|| wtile_core::pipeline::Resident::new(choice.pipeline, workload))?;
-        Ok(Resident { data, threads })
+        let Self {
+            mut choice,
+            threads,
+        } = self;
+        let fill = |choice: Choice| {
+            let (backend, note) = (choice.backend, choice.note);
+            wtile_core::pipeline::Resident::new(choice.pipeline, workload).map(|data| Resident {
+                data,
+                threads: threads.clone(),
+                backend,
+                note,
+            })
+        };
+        let may_fall_back = choice.may_fall_back();
+        let fallback = choice.fallback.take().filter(|_| may_fall_back);
+        threads.run(|| match (fill(choice), fallback) {
+            (Err(error), Some(request)) => fill(request.after(error)?),
+            (outcome, _) => outcome,
+        })
     }
 
     /// Transforms `model`, so that rows can be predicted from it chunk after chunk.
@@ -137,6 +168,7 @@ impl Plan {
         workload: &Workload,
         model: ArrayView3<f32>,
     ) -> Result<Predictor<'_>> {
+        self.settle_backend(workload)?;
         let pipeline = &mut self.choice.pipeline;
         Ok(Predictor {
             run: self

@@ -3,7 +3,7 @@
 use ndarray::ArrayViewMut3;
 
 use crate::host::Threads;
-use crate::{Complex32, Coordinates, Image, ImageMut, Report, Result, Visibilities};
+use crate::{Backend, Complex32, Coordinates, Image, ImageMut, Report, Result, Visibilities};
 
 /// A plan with its data, from [`Plan::into_resident`](crate::Plan::into_resident).
 ///
@@ -35,6 +35,8 @@ use crate::{Complex32, Coordinates, Image, ImageMut, Report, Result, Visibilitie
 pub struct Resident {
     pub(crate) data: wtile_core::pipeline::Resident,
     pub(crate) threads: Threads,
+    pub(crate) backend: Backend,
+    pub(crate) note: String,
 }
 
 impl Resident {
@@ -42,6 +44,16 @@ impl Resident {
     pub fn add(&mut self, coordinates: &Coordinates, visibilities: &Visibilities) -> Result<()> {
         self.threads
             .run(|| self.data.add(coordinates, visibilities))
+    }
+
+    /// Where it runs: where its plan did, unless [`Backend::Auto`] could not allocate on the GPU.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// As [`Plan::backend_note`](crate::Plan::backend_note).
+    pub fn backend_note(&self) -> &str {
+        &self.note
     }
 
     /// The shape of its images and models: `[plane, y, x]`.

@@ -10,7 +10,8 @@ use wtile_core::simd::InstructionSet;
 /// Where the work runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
-    /// The GPU if there is one, with the grid on the host if it does not fit there; else the CPU.
+    /// The GPU if there is one, with the grid on the host if it does not fit there; else the CPU,
+    /// which also takes over if the GPU fails before the first run has begun.
     #[default]
     Auto,
     /// The CPU alone.
@@ -79,6 +80,9 @@ pub struct Settings {
     /// Whether each plane of an image is divided by the sum of its weights, so that a source of 1 Jy
     /// reads 1. The default is true.
     pub normalize: bool,
+    /// Whether autocorrelations are imaged: rows whose antennas are equal or, if no antennas are
+    /// given, whose uvw is zero. By default they are skipped and counted. They are always predicted.
+    pub keep_autocorrelations: bool,
     /// The number of the GPU. The default is 0.
     pub device: usize,
     /// The most bytes to use on the GPU. The default, and the limit, is 90% of what is free.
@@ -104,6 +108,7 @@ impl Default for Settings {
             polarizations: vec![Polarization::I],
             aterms: None,
             normalize: true,
+            keep_autocorrelations: false,
             device: 0,
             device_memory: None,
             host_memory: None,

@@ -139,6 +139,7 @@ fn pipeline(slotted: bool) -> Pipeline {
         device_budget: None,
         host_budget: u64::MAX,
         normalize: true,
+        keep_autocorrelations: true,
         level,
         progress: None,
     };

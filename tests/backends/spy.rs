@@ -247,6 +247,7 @@ impl Job {
             device_budget: None,
             host_budget: u64::MAX,
             normalize: true,
+            keep_autocorrelations: true,
             level: InstructionSet::Best.level(),
             progress: None,
         };

@@ -76,6 +76,8 @@ impl Case {
             geometry,
             settings: Settings {
                 backend,
+                // As the direct transform does.
+                keep_autocorrelations: true,
                 ..Settings::default()
             },
             uvw: Array2::from_shape_fn((rows, 3), |(_, axis)| {

@@ -31,9 +31,12 @@ macro_rules! on_every_backend {
 mod accuracy;
 mod arrays;
 mod aterms;
+mod autocorrelations;
 mod beam;
 mod case;
 mod compression;
+#[cfg(feature = "cuda")]
+mod context;
 mod direct;
 mod gains;
 mod lifecycle;
@@ -42,4 +45,5 @@ mod numerical;
 mod polarization;
 mod resident;
 mod rough;
+mod scales;
 mod screens;

@@ -142,6 +142,8 @@ impl<'a> Gridder<'a> {
             // The gridder treats all planes alike, so whatever they are they pass for Stokes I.
             correlations: vec![Correlation::StokesI; polarizations.len()],
             polarizations: vec![Polarization::I; polarizations.len()],
+            // The reader has left them out.
+            keep_autocorrelations: true,
             device: self.allotment.device,
             device_memory: self.allotment.device_memory,
             host_memory: Some(self.beside_images() - self.chunk_reserve().max(chunk_bytes)),
@@ -298,14 +300,20 @@ impl Planner<'_> {
     fn make(&self, settings: Settings) -> Result<Planned> {
         let (gridder, mut workload) = (self.gridder, self.workload);
         let explain = |error| gridder.explain(error);
-        let plan = Plan::new(geometry(&gridder.grid), &settings).map_err(explain)?;
+        let mut plan = Plan::new(geometry(&gridder.grid), &settings).map_err(explain)?;
         let dry_run = plan.dry_run(&workload).or_else(|_| {
             // The reach counts flagged rows, whose uvw may be nonsense. The gridder itself refuses
             // any row in use that lies too far.
             workload.reach = None;
             plan.dry_run(&workload)
         });
-        let dry_run = dry_run.map_err(explain)?;
+        let mut dry_run = dry_run.map_err(explain)?;
+        if !gridder.is_dry_run() {
+            plan.settle_backend(&workload).map_err(explain)?;
+            if plan.backend() == Backend::Cpu {
+                dry_run = plan.dry_run(&workload).map_err(explain)?;
+            }
+        }
         Ok(Planned {
             plan,
             workload,

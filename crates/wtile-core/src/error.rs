@@ -118,6 +118,9 @@ pub enum Error {
     /// Sums left the range of `f32`.
     #[error("the sums overflowed single precision; flag the outliers or scale the data down")]
     Overflow,
+    /// An image that is not normalised would lie below the range of `f32`.
+    #[error("the image is too faint for single precision; normalise it, or scale the weights up")]
+    Underflow,
     /// The progress callback asked to stop.
     #[error("cancelled")]
     Cancelled,

@@ -104,7 +104,7 @@ impl Workload {
         }
         Ok(Self::reaching(
             coordinates,
-            coordinates.farthest(visibilities),
+            coordinates.farthest(|row| visibilities.is_none_or(|data| data.has_usable_sample(row))),
         ))
     }
 

@@ -19,6 +19,8 @@ pub struct SampleCounts {
     pub invalid_uvw: u64,
     /// Seen through an A-term that is not finite.
     pub invalid_aterm: u64,
+    /// In an autocorrelation that was left out of an image.
+    pub autocorrelations: u64,
     /// The sum of the used samples' weights, when imaging.
     pub weight_sum: f64,
 }
@@ -26,7 +28,11 @@ pub struct SampleCounts {
 impl SampleCounts {
     /// The samples left out for any reason.
     pub fn skipped(&self) -> u64 {
-        self.flagged + self.invalid_data + self.invalid_uvw + self.invalid_aterm
+        self.flagged
+            + self.invalid_data
+            + self.invalid_uvw
+            + self.invalid_aterm
+            + self.autocorrelations
     }
 }
 
@@ -37,6 +43,7 @@ impl AddAssign for SampleCounts {
         self.invalid_data += other.invalid_data;
         self.invalid_uvw += other.invalid_uvw;
         self.invalid_aterm += other.invalid_aterm;
+        self.autocorrelations += other.autocorrelations;
         self.weight_sum += other.weight_sum;
     }
 }

@@ -1,6 +1,6 @@
 //! Views of the caller's rows, in the order of a Measurement Set.
 
-use ndarray::{ArrayBase, Axis, Ix1, Ix2, Ix3, ViewRepr};
+use ndarray::{ArrayBase, Axis, Ix1, Ix2, Ix3, ShapeBuilder, ViewRepr};
 use rayon::prelude::*;
 
 use crate::error::check_shape;
@@ -17,7 +17,7 @@ pub struct Coordinates<'a> {
     pub uvw: View<'a, f64, Ix2>,
     /// `[channel]`, in Hz.
     pub frequencies: View<'a, f64, Ix1>,
-    /// Who measured each row and when. Only A-terms need it.
+    /// Who measured each row and when. A-terms need it, and it tells the autocorrelations.
     pub baselines: Option<Baselines<'a>>,
 }
 
@@ -57,6 +57,26 @@ impl<'a> Coordinates<'a> {
         Self { baselines, ..self }
     }
 
+    /// The same rows with their antennas, which tell the autocorrelations. A-terms need
+    /// [`Coordinates::with_baselines`].
+    pub fn with_antennas(self, antenna1: View<'a, i32, Ix1>, antenna2: View<'a, i32, Ix1>) -> Self {
+        let unknown = View::<f64, Ix1>::from_shape(Ix1(self.rows()).strides(Ix1(0)), &[f64::NAN]);
+        self.with_baselines(
+            antenna1,
+            antenna2,
+            unknown.expect("one value serves every row"),
+        )
+    }
+
+    /// Whether a row's antennas are equal or, if none are given, its uvw is zero.
+    #[inline(always)]
+    pub fn is_autocorrelation(&self, row: usize) -> bool {
+        match &self.baselines {
+            Some(baselines) => baselines.antenna1[row] == baselines.antenna2[row],
+            None => (0..3).all(|axis| self.uvw[[row, axis]] == 0.0),
+        }
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.uvw.nrows()
@@ -93,9 +113,9 @@ impl<'a> Coordinates<'a> {
         uvw.iter().all(|metres| metres.is_finite()).then_some(uvw)
     }
 
-    /// For u, v and w: the largest magnitude in wavelengths among the rows that hold any usable
-    /// sample, and a row that has it.
-    pub(crate) fn farthest(&self, visibilities: Option<&Visibilities>) -> [(f64, usize); 3] {
+    /// For u, v and w: the largest magnitude in wavelengths among the finite rows that
+    /// `counts`, and a row that has it.
+    pub(crate) fn farthest(&self, counts: impl Fn(usize) -> bool + Sync) -> [(f64, usize); 3] {
         const BLOCK: usize = 1 << 15;
         let per_metre = self.frequencies.fold(0.0, |top, &hz| hz.max(top)) / LIGHT_SPEED;
         let farther = |a: [(f64, usize); 3], b: [(f64, usize); 3]| {
@@ -113,7 +133,7 @@ impl<'a> Coordinates<'a> {
                 let reach = [0, 1, 2].map(|axis| self.uvw[[row, axis]].abs() * per_metre);
                 if (0..3).any(|axis| reach[axis] > far[axis].0)
                     && self.finite_uvw(row).is_some()
-                    && visibilities.is_none_or(|data| data.has_usable_sample(row))
+                    && counts(row)
                 {
                     far = farther(far, reach.map(|wavelengths| (wavelengths, row)));
                 }

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use crate::cells::{Cell, Cells, block_rows, check_shapes};
 use crate::rank_filter::rank_filter;
+use crate::weights::Values;
 use crate::{Error, ImagingWeights, Scheme, Weighting};
 
 /// The grid is dealt out to this many stripes, in pieces of adjacent cells. One thread adds to a
@@ -18,11 +19,17 @@ const ROUND_BLOCKS: usize = 16;
 struct Deposits {
     by_stripe: [Vec<(usize, f64)>; STRIPES],
     located: Vec<Cell>,
+    keeps_zero_uvw: bool,
 }
 
 impl Deposits {
     fn add(&mut self, cells: &Cells, uvw: ArrayView2<f64>, frequencies: &[f64], weights: &[f32]) {
         cells.locate(uvw, frequencies, &mut self.located);
+        for row in (0..uvw.nrows()).filter(|_| !self.keeps_zero_uvw) {
+            if (0..3).all(|axis| uvw[[row, axis]] == 0.0) {
+                self.located[row * frequencies.len()..][..frequencies.len()].fill(Cell::NONE);
+            }
+        }
         let mut deposit = |cell: Cell, weight: f64| {
             if let Some([x, y]) = cell.place().filter(|_| weight > 0.0) {
                 let index = y * cells.width + x;
@@ -51,6 +58,7 @@ pub struct Density {
     cells: Cells,
     /// [y, x]. Empty for natural weighting.
     sums: Vec<f64>,
+    keeps_zero_uvw: bool,
 }
 
 impl Density {
@@ -66,7 +74,17 @@ impl Density {
             weighting,
             cells,
             sums: vec![0.0; count],
+            keeps_zero_uvw: false,
         })
+    }
+
+    /// The same grid, but counting rows whose uvw is zero. By default they are taken for
+    /// autocorrelations, and left out as the gridder leaves them out.
+    pub fn with_autocorrelations(self) -> Self {
+        Self {
+            keeps_zero_uvw: true,
+            ..self
+        }
     }
 
     /// Adds a chunk, in parallel: `uvw` as [row, 3] in metres, `frequencies` in Hz, and the data
@@ -78,16 +96,29 @@ impl Density {
         frequencies: &[f64],
         weights: ArrayView2<f32>,
     ) -> Result<(), Error> {
+        self.add_multiplied(uvw, frequencies, weights, 1.0)
+    }
+
+    /// As [`Density::add`], with every weight multiplied by `factor` in double precision.
+    pub fn add_multiplied(
+        &mut self,
+        uvw: ArrayView2<f64>,
+        frequencies: &[f64],
+        weights: ArrayView2<f32>,
+        factor: f64,
+    ) -> Result<(), Error> {
         check_shapes(uvw, frequencies, [weights.nrows(), weights.ncols()])?;
         if !self.weighting.needs_density() {
             return Ok(());
         }
+        let keeps_zero_uvw = self.keeps_zero_uvw;
         let (cells, sums) = (&self.cells, as_atomics(&mut self.sums));
         let rows = block_rows(frequencies.len());
         let room = weights.len().min(ROUND_BLOCKS * rows * frequencies.len()) / STRIPES * 2;
         let empty = |_| Deposits {
             by_stripe: std::array::from_fn(|_| Vec::with_capacity(room)),
             located: Vec::new(),
+            keeps_zero_uvw,
         };
         let mut threads = Vec::from_iter((0..rayon::current_num_threads()).map(empty));
         let blocks =
@@ -107,7 +138,7 @@ impl Density {
                 });
             (0..STRIPES).into_par_iter().for_each(|stripe| {
                 for &(index, weight) in used.iter().flat_map(|its| &its.by_stripe[stripe]) {
-                    let sum = f64::from_bits(sums[index].load(Relaxed)) + weight;
+                    let sum = f64::from_bits(sums[index].load(Relaxed)) + factor * weight;
                     sums[index].store(sum.to_bits(), Relaxed);
                 }
             });
@@ -127,6 +158,7 @@ impl Density {
             weighting,
             cells,
             sums,
+            ..
         } = self;
         // Both schemes are 1/(offset + D·slope).
         let (offset, slope) = match weighting.scheme {
@@ -142,18 +174,38 @@ impl Density {
                 )
             }
         };
-        let value = |sum: f64| {
-            if sum > 0.0 {
-                (offset + sum * slope).recip() as f32
-            } else {
-                0.0
-            }
+        let value = |sum: f64| (offset + sum * slope).recip();
+        let widen =
+            |[least, most]: [f64; 2], [low, high]: [f64; 2]| [least.min(low), most.max(high)];
+        let none = [f64::INFINITY, 0.0];
+        let of_row = |row: &[f64]| {
+            let occupied = row.iter().filter(|&&sum| sum > 0.0);
+            occupied.fold(none, |range, &sum| widen(range, [sum; 2]))
+        };
+        let [least, most] = sums
+            .par_chunks(cells.width)
+            .map(of_row)
+            .reduce(|| none, widen);
+        // The middle of their range, whatever the scale of the data weights.
+        let octaves = match most > 0.0 {
+            true => [value(most), value(least)].map(f64::log2),
+            false => [0.0; 2],
+        };
+        let unit = ((octaves[0] + octaves[1]) / 2.0).round().exp2();
+        let in_units = |sum: f64| match sum > 0.0 {
+            true => (unit * (offset + sum * slope)).recip() as f32,
+            false => 0.0,
         };
         let sums = sums.into_par_iter().with_min_len(1 << 12);
-        let mut values: Vec<f32> = sums.map(value).collect();
+        let mut of_cells: Vec<f32> = sums.map(in_units).collect();
         if weighting.rank_filter > 0.0 {
-            values = rank_filter(&values, cells.width, weighting.rank_filter as f32);
+            of_cells = rank_filter(&of_cells, cells.width, weighting.rank_filter as f32);
         }
+        let values = Values {
+            of_cells,
+            unit,
+            octaves,
+        };
         ImagingWeights::new(&weighting, cells, Some(values))
     }
 }

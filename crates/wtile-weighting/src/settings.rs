@@ -134,6 +134,9 @@ pub enum Error {
         /// The most that an axis may have.
         limit: usize,
     },
+    /// The data weights differ among themselves by more than single precision can hold.
+    #[error("the data weights span too many decades for single precision; flag the outliers")]
+    Range,
     /// The arrays of one chunk do not fit together.
     #[error("weights of {weights:?} do not fit uvw of {uvw:?} and {channels} frequencies")]
     Shape {

@@ -1,11 +1,18 @@
 use std::f64::consts::{LN_2, PI};
 use std::ops::{Add, RangeInclusive};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ndarray::{ArrayView2, ArrayViewMut3, Axis};
 use rayon::prelude::*;
 
 use crate::cells::{Cell, Cells, block_rows, check_shapes};
-use crate::{Error, Weighting};
+use crate::{Error, Scheme, Weighting};
+
+/// The cells' values may span this many octaves, which leaves room for the rank filter's sums.
+const MAX_VALUE_OCTAVES: f64 = 220.0;
+/// New weights that would lie below the first octave are raised to the second.
+const RAISED_OCTAVES: [f64; 2] = [-64.0, -32.0];
 
 /// Samples that had weight until [`ImagingWeights::apply`] took it away.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,12 +41,25 @@ struct Line {
     taper: f32,
 }
 
+/// The cells' values before the taper and the cuts.
+#[derive(Clone, Debug)]
+pub(crate) struct Values {
+    /// [y, x], in units.
+    pub of_cells: Vec<f32>,
+    /// A power of two.
+    pub unit: f64,
+    /// The logarithms to base 2 of the least value and of the greatest.
+    pub octaves: [f64; 2],
+}
+
 /// The value of each uv cell, from [`crate::Density::finish`].
 #[derive(Clone, Debug)]
 pub struct ImagingWeights {
     cells: Cells,
-    /// [y, x], before the taper and the cuts. `None` is 1 everywhere.
-    values: Option<Vec<f32>>,
+    /// `None` is 1 everywhere.
+    values: Option<Values>,
+    /// The first chunk that has weight settles it.
+    scale: OnceLock<f64>,
     columns: Vec<Line>,
     rows: Vec<Line>,
     kept_squared_wavelengths: RangeInclusive<f64>,
@@ -48,7 +68,13 @@ pub struct ImagingWeights {
 }
 
 impl ImagingWeights {
-    pub(crate) fn new(weighting: &Weighting, cells: Cells, values: Option<Vec<f32>>) -> Self {
+    pub(crate) fn new(weighting: &Weighting, cells: Cells, values: Option<Values>) -> Self {
+        // Uniform weights have no scale, and natural ones are exact unless they are tapered.
+        let needs_scale = match weighting.scheme {
+            Scheme::Natural => weighting.taper_gaussian > 0.0,
+            Scheme::Uniform => false,
+            Scheme::Briggs(_) => true,
+        };
         let line = |wavelengths: f64| Line {
             squared_wavelengths: wavelengths * wavelengths,
             taper: (-(PI * weighting.taper_gaussian * wavelengths).powi(2) / (4.0 * LN_2)).exp()
@@ -57,6 +83,11 @@ impl ImagingWeights {
         Self {
             cells,
             values,
+            scale: if needs_scale {
+                OnceLock::new()
+            } else {
+                1.0.into()
+            },
             columns: (0..cells.width).map(|x| line(cells.u(x))).collect(),
             rows: (0..cells.height).map(|y| line(cells.v(y))).collect(),
             kept_squared_wavelengths: weighting.min_uv.powi(2)..=weighting.max_uv.powi(2),
@@ -66,21 +97,53 @@ impl ImagingWeights {
         }
     }
 
+    /// The power of two by which all weights from [`ImagingWeights::apply`] exceed their definition.
+    /// It is 1 unless they would lie below about 1e-19, on their way to losing digits. A normalised
+    /// image does not depend on it; divide a sum of weights, or any other image, by it.
+    pub fn scale(&self) -> f64 {
+        self.scale.get().copied().unwrap_or(1.0)
+    }
+
+    fn settle_scale(&self, weights: &ArrayViewMut3<f32>) {
+        if self.scale.get().is_some() {
+            return;
+        }
+        let larger = |largest: f32, &weight: &f32| match weight.is_finite() {
+            true => largest.max(weight),
+            false => largest,
+        };
+        let rows = weights.axis_iter(Axis(0)).into_par_iter();
+        let largest = rows
+            .map(|row| row.fold(0.0, larger))
+            .reduce(|| 0.0, f32::max);
+        if largest > 0.0 {
+            let least_value = self.values.as_ref().map_or(0.0, |values| values.octaves[0]);
+            let octave = f64::from(largest).log2() + least_value;
+            self.scale.get_or_init(|| match octave < RAISED_OCTAVES[0] {
+                true => (RAISED_OCTAVES[1] - octave).round().exp2(),
+                false => 1.0,
+            });
+        }
+    }
+
+    /// In the unit of the values.
     #[inline]
-    fn value(&self, [x, y]: [usize; 2]) -> f32 {
-        let value = (self.values.as_ref()).map_or(1.0, |values| values[y * self.cells.width + x]);
+    fn value(&self, [x, y]: [usize; 2]) -> f64 {
+        let at = y * self.cells.width + x;
+        let value = (self.values.as_ref()).map_or(1.0, |values| f64::from(values.of_cells[at]));
         if !self.is_shaped {
             return value;
         }
         let (column, row) = (self.columns[x], self.rows[y]);
         let squared = column.squared_wavelengths + row.squared_wavelengths;
         match self.kept_squared_wavelengths.contains(&squared) {
-            true => value * column.taper * row.taper,
+            true => value * f64::from(column.taper * row.taper),
             false => 0.0,
         }
     }
 
-    /// Multiplies a chunk's data weights by the values of their cells, in parallel.
+    /// Multiplies a chunk's data weights by the values of their cells and by
+    /// [`ImagingWeights::scale`], in parallel. Give flagged samples weight zero.
     ///
     /// `uvw` is [row, 3] in metres and `frequencies` are in Hz. `weights` is [row, channel, plane],
     /// where the planes are correlations or Stokes parameters. The counts are those of the first.
@@ -94,6 +157,14 @@ impl ImagingWeights {
         if weights.is_empty() {
             return Ok(Dropped::default());
         }
+        let values = self.values.as_ref();
+        if values.is_some_and(|values| values.octaves[1] - values.octaves[0] > MAX_VALUE_OCTAVES) {
+            return Err(Error::Range);
+        }
+        self.settle_scale(&weights);
+        let factor = self.scale() * values.map_or(1.0, |values| values.unit);
+        let overflowed = AtomicBool::new(false);
+        let how = (factor, &overflowed);
         let (rows, planes) = (block_rows(frequencies.len()), weights.dim().2);
         let edges =
             [f64::min, f64::max].map(|pick| frequencies.iter().copied().fold(f64::NAN, pick));
@@ -111,22 +182,27 @@ impl ImagingWeights {
             }
             self.cells.locate(uvw, frequencies, cells);
             match weights.as_slice_mut() {
-                Some(weights) if planes == 1 => self.multiply(cells, weights),
+                Some(weights) if planes == 1 => self.multiply(cells, how, weights),
                 _ => {
                     let planes = weights.axis_iter_mut(Axis(2));
-                    Vec::from_iter(planes.map(|plane| self.multiply(cells, plane)))[0]
+                    Vec::from_iter(planes.map(|plane| self.multiply(cells, how, plane)))[0]
                 }
             }
         };
-        Ok(blocks
+        let dropped = blocks
             .map_init(Vec::new, apply)
-            .reduce(Dropped::default, Add::add))
+            .reduce(Dropped::default, Add::add);
+        match overflowed.into_inner() {
+            true => Err(Error::Range),
+            false => Ok(dropped),
+        }
     }
 
     #[inline(always)]
     fn multiply<'a>(
         &self,
         cells: &[Cell],
+        (factor, overflowed): (f64, &AtomicBool),
         weights: impl IntoIterator<Item = &'a mut f32>,
     ) -> Dropped {
         let mut dropped = Dropped::default();
@@ -138,7 +214,11 @@ impl ImagingWeights {
                     None => dropped.outside += 1,
                 }
             }
-            *weight *= value;
+            let product = (f64::from(*weight) * factor * value) as f32;
+            if product == f32::INFINITY && weight.is_finite() {
+                overflowed.store(true, Relaxed);
+            }
+            *weight = product;
         }
         dropped
     }

@@ -240,3 +240,41 @@ fn bad_settings_and_shapes_are_errors() {
     );
     assert!(matches!(added, Err(Error::Shape { .. })));
 }
+
+#[test]
+fn a_uvw_of_zero_counts_only_if_autocorrelations_are_kept() {
+    let (uvw, weights) = (
+        array![[0.0, 0.0, 0.0], [0.0, 0.0, 5.0]],
+        array![[8.0], [1.0]],
+    );
+    let skipping = Density::new(Weighting::default(), SIZE, PIXEL).unwrap();
+    for (mut density, sum) in [
+        (skipping.clone(), 1.0),
+        (skipping.with_autocorrelations(), 9.0),
+    ] {
+        density
+            .add(uvw.view(), &[UNIT_FREQUENCY], weights.view())
+            .unwrap();
+        assert_eq!(density.sums_mut().iter().sum::<f64>(), sum);
+    }
+}
+
+#[test]
+fn weights_that_span_all_of_single_precision_are_refused() {
+    let (uvw, mut weights) = (
+        array![[10.0, 10.0, 0.0], [200.0, 10.0, 0.0]],
+        array![[[1e-44]], [[1e38]]],
+    );
+    let mut density = Density::new(Weighting::default(), SIZE, PIXEL).unwrap();
+    density
+        .add(
+            uvw.view(),
+            &[UNIT_FREQUENCY],
+            weights.index_axis(Axis(2), 0),
+        )
+        .unwrap();
+    let outcome = density
+        .finish()
+        .apply(uvw.view(), &[UNIT_FREQUENCY], weights.view_mut());
+    assert_eq!(outcome, Err(Error::Range));
+}

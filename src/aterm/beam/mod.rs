@@ -39,6 +39,7 @@ pub struct AverageBeam {
     recipe: Recipe,
     epsilon: f64,
     normalized: bool,
+    keeps_autocorrelations: bool,
     threads: Threads,
     sums: Sums,
 }
@@ -60,6 +61,7 @@ impl AverageBeam {
             mixing,
             epsilon: Accuracy::new(settings.epsilon)?.epsilon,
             normalized: settings.normalize,
+            keeps_autocorrelations: settings.keep_autocorrelations,
             threads: Threads::new(settings.threads)?,
             sums: Sums::zeros(&recipe, ORDERS[0]),
             recipe,
@@ -127,12 +129,12 @@ impl AverageBeam {
 /// The rows of one call, gathered by slot.
 struct Slots<'a> {
     baselines: &'a Baselines<'a>,
-    /// The time slot and the number of each row whose uvw is finite, in that order.
+    /// The time slot and the number of each row that is imaged, in that order.
     rows: Vec<(usize, usize)>,
     /// The frequency slots that the channels fall in.
     bands: Vec<usize>,
     /// `[row, band, plane]`.
-    weights: Array3<f32>,
+    weights: Array3<f64>,
 }
 
 impl<'a> Slots<'a> {
@@ -152,6 +154,7 @@ impl<'a> Slots<'a> {
 
         let (channels, planes) = (coordinates.channels(), beam.mixing.planes());
         let mut weights = Array3::zeros((coordinates.rows(), bands.len(), planes));
+        let factor = f64::from(beam.mixing.weight_factor());
         let block_rows = BLOCK_SAMPLES.div_ceil(channels.max(1));
         let blocks = weights.axis_chunks_iter_mut(Axis(0), block_rows);
         let blocks = blocks.into_par_iter().enumerate();
@@ -169,16 +172,19 @@ impl<'a> Slots<'a> {
             };
             let mut samples = Array3::zeros((rows, planes, channels));
             let by_channel = samples.view_mut().permuted_axes([0, 2, 1]);
-            beam.mixing.reduce(&part, by_channel, None)?;
+            beam.mixing.least_weights(&part, by_channel)?;
             for (row, plane) in ndarray::indices((rows, planes)) {
                 for (channel, &band) in band_of.iter().enumerate() {
-                    sums[[row, band, plane]] += samples[[row, plane, channel]];
+                    sums[[row, band, plane]] += factor * f64::from(samples[[row, plane, channel]]);
                 }
             }
             Ok::<_, Error>(())
         })?;
 
-        let usable = (0..coordinates.rows()).filter(|&row| coordinates.finite_uvw(row).is_some());
+        let usable = (0..coordinates.rows()).filter(|&row| {
+            coordinates.finite_uvw(row).is_some()
+                && (beam.keeps_autocorrelations || !coordinates.is_autocorrelation(row))
+        });
         let mut rows: Vec<_> = usable
             .map(|row| (beam.aterms.time_slot(baselines.times[row]), row))
             .collect();

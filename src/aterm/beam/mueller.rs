@@ -12,7 +12,7 @@ use crate::aterm::{ATermSettings, JonesKind};
 use crate::{Complex32, Correlation, Mixing, Polarization, Result};
 
 /// A baseline's antennas, and its weight in each plane.
-pub(super) type WeightedBaseline<'a> = ([usize; 2], ArrayView1<'a, f32>);
+pub(super) type WeightedBaseline<'a> = ([usize; 2], ArrayView1<'a, f64>);
 
 /// How the features of two antennas give the matrix.
 #[derive(Clone)]
@@ -139,7 +139,7 @@ impl Recipe {
         for (pair, in_planes) in baselines {
             let [p, q] = pair.map(|antenna| antennas.partition_point(|&other| other < antenna));
             for (plane, &weight) in in_planes.iter().enumerate() {
-                weights[[plane, p, q]] += f64::from(weight) * f64::from(finite[p] && finite[q]);
+                weights[[plane, p, q]] += weight * f64::from(finite[p] && finite[q]);
             }
         }
 

@@ -76,7 +76,11 @@ impl Job<'_> {
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
         samples.skip(Skip::BadAterm, report.samples[0].invalid_aterm);
-        let mut dirty = Weighted::new(pixels, &report);
+        let mut dirty = Weighted::new(pixels, &report, cells.scale());
+        // Another rank's weights may have another scale.
+        for sums in beam.iter_mut().flat_map(|beam| beam.sums_mut(0)) {
+            sums.iter_mut().for_each(|sum| *sum /= cells.scale());
+        }
         Ok(Images {
             psf: joint.map(|_| dirty.split_off_last()),
             dirty,
@@ -113,7 +117,7 @@ impl Job<'_> {
             Ok(())
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
-        Ok(Weighted::new(pixels, &report))
+        Ok(Weighted::new(pixels, &report, cells.scale()))
     }
 }
 

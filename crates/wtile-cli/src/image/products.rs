@@ -28,13 +28,14 @@ pub struct Weighted {
 }
 
 impl Weighted {
-    pub fn new(pixels: Array3<f32>, report: &Report) -> Self {
+    /// The gridder's weights were `scale` times the true ones.
+    pub fn new(pixels: Array3<f32>, report: &Report, scale: f64) -> Self {
         Self {
             pixels,
             weights: report
                 .samples
                 .iter()
-                .map(|plane| plane.weight_sum)
+                .map(|plane| plane.weight_sum / scale)
                 .collect(),
         }
     }

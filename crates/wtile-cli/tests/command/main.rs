@@ -20,4 +20,5 @@ mod stops;
 mod support;
 mod synthetic;
 mod unusable;
+mod weights;
 mod wsclean;

@@ -114,12 +114,9 @@ impl Run<'_> {
         for plane in 0..self.report.samples.len() {
             self.tell_progress()?;
             let weight_sum = self.report.samples[plane].weight_sum;
-            let normalize = self.pipeline.options.normalize && weight_sum > 0.0;
-            let scale = if normalize {
-                weight_sum.recip() as f32
-            } else {
-                1.0
-            };
+            let group = self.pipeline.layout.mixing.plane_groups[plane];
+            let normalize = self.pipeline.options.normalize;
+            let scale = self.scales.image_factor(group, weight_sum, normalize)?;
             let faulty_row = FaultyRow::default();
             match &mut image {
                 ImageMut::Host(view) => {

@@ -45,6 +45,8 @@ pub struct Options {
     pub host_budget: u64,
     /// Whether images are divided by the sum of their weights.
     pub normalize: bool,
+    /// Whether autocorrelations are imaged.
+    pub keep_autocorrelations: bool,
     /// The vector instructions for host code.
     pub level: Level,
     /// Told of progress, and able to cancel.
@@ -58,6 +60,7 @@ pub struct Pipeline {
     options: Options,
     /// What the backend has allocated for.
     reserved: Option<Capacity>,
+    has_worked: bool,
     planner: Planner,
     compressions: compression::Cache,
     /// Kept because fresh pages cost more than planning does. Those that requests share are larger.
@@ -76,6 +79,7 @@ impl Pipeline {
             backend,
             options,
             reserved: None,
+            has_worked: false,
             planner: Planner::default(),
             compressions: compression::Cache::default(),
             spare_chunks: Vec::new(),
@@ -86,6 +90,16 @@ impl Pipeline {
     /// Its layout.
     pub fn layout(&self) -> &Arc<Layout> {
         &self.layout
+    }
+
+    /// Whether any run has begun.
+    pub fn has_worked(&self) -> bool {
+        self.has_worked
+    }
+
+    /// Allocates what a run on this workload would.
+    pub fn allocate(&mut self, workload: &Workload) -> Result<()> {
+        self.reserve(workload, self.budget()?).map(drop)
     }
 
     /// The buffers that a run on this workload would have, and their memory.
@@ -176,7 +190,12 @@ impl Pipeline {
         if let Some(aterms) = &self.options.aterms {
             aterms.check_rows(coordinates)?;
         }
-        let farthest = coordinates.farthest(visibilities);
+        let keeps_all = self.options.keep_autocorrelations;
+        let farthest = coordinates.farthest(|row| {
+            visibilities.is_none_or(|data| {
+                (keeps_all || !coordinates.is_autocorrelation(row)) && data.has_usable_sample(row)
+            })
+        });
         self.check_reach(farthest, usize::MAX)?;
         Ok(farthest)
     }
@@ -266,6 +285,7 @@ impl Pipeline {
     fn begin(&mut self, direction: Direction, workload: &Workload) -> Result<run::Run<'_>> {
         let capacity = self.reserve(workload, self.budget()?)?;
         self.backend.begin(direction)?;
+        self.has_worked = true;
         let mut run = run::Run::new(self, direction, capacity);
         run.single_call = workload.single_call;
         Ok(run)

@@ -13,7 +13,7 @@ use crate::error::check_shape;
 use crate::memory::{Bytes, Capacity, Footprint, MemoryKind, Workload};
 use crate::plan::{Band, Chunk, Form};
 use crate::report::{Report, SampleCounts, Stage};
-use crate::samples::Packed;
+use crate::samples::{Packed, WeightScales};
 use crate::visibility::{Coordinates, Visibilities};
 use crate::{Complex32, Error, Result};
 
@@ -109,6 +109,7 @@ pub struct Resident {
     capacity: Capacity,
     store: Store,
     counts: Vec<SampleCounts>,
+    scales: WeightScales,
     /// Set while data are added, so that it stays set if only some were.
     interrupted: bool,
 }
@@ -141,6 +142,7 @@ impl Resident {
                 budget,
             },
             counts: vec![SampleCounts::default(); pipeline.layout.mixing.planes()],
+            scales: WeightScales::default(),
             pipeline,
             capacity,
             interrupted: false,
@@ -178,11 +180,13 @@ impl Resident {
             return Err(Error::Interrupted);
         }
         let mut run = Run::new(&mut self.pipeline, Direction::Image, self.capacity);
+        run.scales = self.scales;
         run.process(
             coordinates,
             farthest,
             Samples::Keep(visibilities, &mut self.store),
         )?;
+        self.scales = run.scales;
         for (counts, added) in self.counts.iter_mut().zip(run.finish()?.samples) {
             *counts += added;
         }
@@ -314,6 +318,7 @@ impl Resident {
         }
         self.pipeline.backend.begin(direction)?;
         let mut run = Run::new(&mut self.pipeline, direction, self.capacity);
+        run.scales = self.scales;
         run.report.memory = self.store.used;
         run.progress.samples_given = self
             .store

@@ -23,6 +23,7 @@ pub(crate) enum RowState {
     Usable,
     InvalidUvw,
     InvalidATerm,
+    Autocorrelation,
 }
 
 impl RowState {
@@ -32,6 +33,7 @@ impl RowState {
             Self::Usable => &mut counts.used,
             Self::InvalidUvw => &mut counts.invalid_uvw,
             Self::InvalidATerm => &mut counts.invalid_aterm,
+            Self::Autocorrelation => &mut counts.autocorrelations,
         } += samples as u64;
     }
 }
@@ -157,6 +159,25 @@ impl Chunk {
                     (tag.state, tag.live) = (RowState::InvalidUvw, [0, 0]);
                 }
             });
+    }
+
+    /// Retires the autocorrelations, so that they are not imaged.
+    pub(crate) fn retire_autocorrelations(&mut self, input: &Input) {
+        let rows = self.tags.par_iter_mut().zip(&self.source_rows);
+        rows.with_min_len(1 << 13).for_each(|(tag, &row)| {
+            if input.coordinates.is_autocorrelation(row) && tag.state == RowState::Usable {
+                (tag.state, tag.live) = (RowState::Autocorrelation, [0, 0]);
+            }
+        });
+    }
+
+    /// Brings them back once they are packed with no weight, so that they can be predicted.
+    pub(crate) fn restore_autocorrelations(&mut self) {
+        for (tag, row) in self.tags.iter_mut().zip(&self.rows) {
+            if tag.state == RowState::Autocorrelation {
+                (tag.state, tag.live) = (RowState::Usable, [0, row.length]);
+            }
+        }
     }
 
     /// The pieces that its samples are moved in, and the rows in each.

@@ -2,6 +2,7 @@
 
 use fearless_simd::{Level, dispatch};
 
+use super::WeightScales;
 use super::pack::pack;
 use crate::backend::{Direction, Pieces, Source, Use};
 use crate::compression::Resampling;
@@ -24,7 +25,7 @@ impl Packed {
         (mixing, level): (&Mixing, Level),
         visibilities: &Visibilities,
         chunk: &mut Chunk,
-        counts: &mut [SampleCounts],
+        account: (&mut [SampleCounts], &mut WeightScales),
     ) -> Result<Self> {
         let length = chunk.samples() * mixing.lanes();
         let (mut data, mut weights) = (bytemuck::zeroed_vec(length), vec![0.0; length]);
@@ -33,7 +34,7 @@ impl Packed {
             Ok(())
         };
         let targets = (write, Some(&mut weights[..]));
-        pack(mixing, level, visibilities, chunk, targets, counts)?;
+        pack(mixing, level, visibilities, chunk, targets, account)?;
         Ok(Self { data, weights })
     }
 

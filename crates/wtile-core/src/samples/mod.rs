@@ -4,6 +4,7 @@ mod inputs;
 mod kept;
 mod mix;
 mod pack;
+mod scale;
 mod unpack;
 mod weigh;
 
@@ -12,6 +13,7 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, f32x16, prelude::*};
 pub(crate) use kept::Packed;
 use ndarray::{ArrayRef3, ArrayViewMut3};
+pub(crate) use scale::WeightScales;
 
 use crate::backend::{Backend, Pieces, Sink, Source};
 use crate::plan::{Band, Chunk, Form, RowTag};
@@ -28,6 +30,7 @@ pub(crate) struct Mover<'a> {
     pub level: Level,
     /// For each plane.
     pub counts: &'a mut [SampleCounts],
+    pub scales: &'a mut WeightScales,
 }
 
 impl Mover<'_> {
@@ -47,7 +50,7 @@ impl Mover<'_> {
             visibilities,
             chunk,
             (write, None),
-            self.counts,
+            (self.counts, self.scales),
         )
     }
 

@@ -7,7 +7,7 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use super::inputs::adjacent;
 use super::weigh::Weigher;
-use super::{Lookahead, STRIP_SAMPLES, bundles, is_bundled, mirror, row_bytes};
+use super::{Lookahead, STRIP_SAMPLES, WeightScales, bundles, is_bundled, mirror, row_bytes};
 use crate::backend::{Direction, Pieces, Source};
 use crate::compression::Resampling;
 use crate::plan::{Band, Chunk, Form, RowState, RowTag};
@@ -25,12 +25,32 @@ pub(super) fn pack(
     level: Level,
     visibilities: &Visibilities,
     chunk: &mut Chunk,
+    (mut write, mut weights): (
+        impl FnMut(Pieces, Source<Complex32>) -> Result<()>,
+        Option<&mut [f32]>,
+    ),
+    (counts, scales): (&mut [SampleCounts], &mut WeightScales),
+) -> Result<()> {
+    loop {
+        let targets = (&mut write, weights.as_deref_mut());
+        let (added, largest) = pack_scaled((mixing, level, *scales), visibilities, chunk, targets)?;
+        if !scales.settle(mixing, (&added, largest), visibilities.weights.is_some()) {
+            (counts.iter_mut().zip(added)).for_each(|(counts, added)| *counts += added);
+            return Ok(());
+        }
+    }
+}
+
+/// Returns the counts of each plane, and the largest value of each weight group.
+fn pack_scaled(
+    (mixing, level, scales): (&Mixing, Level, WeightScales),
+    visibilities: &Visibilities,
+    chunk: &mut Chunk,
     (write, weights): (
         impl FnOnce(Pieces, Source<Complex32>) -> Result<()>,
         Option<&mut [f32]>,
     ),
-    counts: &mut [SampleCounts],
-) -> Result<()> {
+) -> Result<([SampleCounts; 4], [f32; 4])> {
     let form = match weights {
         Some(_) => Form::Channels,
         None => Form::Compressed,
@@ -48,7 +68,9 @@ pub(super) fn pack(
         rows,
         tags,
         weights: weights.as_mut().and_then(Iterator::next),
+        scales,
         counts: Default::default(),
+        largest_values: [0.0; 4],
     };
     let parts: Vec<Mutex<Piece>> = rows.map(piece).map(Mutex::new).collect();
     write(pieces, &|index, samples| {
@@ -58,14 +80,16 @@ pub(super) fn pack(
             false => dispatch!(level, simd => piece.fill(simd, samples)),
         }
     })?;
+    let (mut counts, mut largest) = ([SampleCounts::default(); 4], [0f32; 4]);
     for part in parts {
         let piece = part.into_inner().expect("each piece was filled");
         counts
             .iter_mut()
             .zip(piece.counts)
             .for_each(|(counts, added)| *counts += added);
+        largest = std::array::from_fn(|group| largest[group].max(piece.largest_values[group]));
     }
-    Ok(())
+    Ok((counts, largest))
 }
 
 /// Rows that one thread packs.
@@ -78,8 +102,11 @@ struct Piece<'a> {
     rows: &'a [usize],
     tags: &'a mut [RowTag],
     weights: Option<&'a mut [f32]>,
+    scales: WeightScales,
     /// For each plane.
     counts: [SampleCounts; 4],
+    /// For each weight group.
+    largest_values: [f32; 4],
 }
 
 impl Piece<'_> {
@@ -94,9 +121,10 @@ impl Piece<'_> {
         let plain = mixing.correlations == 1
             && weights.is_none()
             && flags.is_none()
+            && self.scales.factors(0) == [1.0; 2]
             && self.weights.is_none();
         let lookahead = Lookahead::new(self.rows, mixing, band);
-        let mut weigher = Weigher::new(simd, mixing, self.visibilities, band);
+        let mut weigher = Weigher::new(simd, mixing, self.visibilities, band, self.scales);
         let mut unweighed = SampleCounts::default();
         let (compression, lanes) = (&*band.compression, mixing.lanes());
         for (index, (&row, tag)) in self.rows.iter().zip(&mut *self.tags).enumerate() {
@@ -145,7 +173,8 @@ impl Piece<'_> {
     #[inline(always)]
     fn fill_by_bundles<S: Simd>(&mut self, simd: S, samples: &mut [Complex32]) {
         let (channels, lanes) = (self.band.channels.len(), self.mixing.lanes());
-        let mut weigher = Weigher::new(simd, self.mixing, self.visibilities, self.band);
+        let mut weigher =
+            Weigher::new(simd, self.mixing, self.visibilities, self.band, self.scales);
         let mut unweighed = SampleCounts::default();
         for bundle in bundles(self.tags, self.band) {
             let (rows, tags) = (&self.rows[bundle.clone()], &mut self.tags[bundle.clone()]);
@@ -171,6 +200,7 @@ impl Piece<'_> {
     }
 
     fn count<S: Simd>(&mut self, weigher: &Weigher<S>, unweighed: SampleCounts) {
+        self.largest_values = weigher.largest_values();
         for (plane, counts) in self
             .counts
             .iter_mut()

@@ -4,7 +4,7 @@ use fearless_simd::{Level, Simd, dispatch, f32x16, f64x8, prelude::*, u32x16};
 use ndarray::{ArrayViewMut3, Axis, aview1};
 
 use super::inputs::{Copies, Inputs};
-use super::{BLOCK, Parts, STRIP_SAMPLES, add_product, gather, is_bundled};
+use super::{BLOCK, Parts, STRIP_SAMPLES, WeightScales, add_product, gather, is_bundled};
 use crate::aterm::JonesKind;
 use crate::error::check_shape;
 use crate::plan::Band;
@@ -36,16 +36,18 @@ impl<S: Simd> Dealt<S> {
 struct Tally<S: Simd> {
     used: u32x16<S>,
     invalid: u32x16<S>,
+    /// Of the least weights, with no factor.
     weight_sum: f64x8<S>,
+    largest_value: f32x16<S>,
 }
 
 impl<S: Simd> Tally<S> {
-    /// Gives each sample of a strip the least weight among the group's `members`, times `scale`.
+    /// Gives each sample of a strip the least weight among the group's `members`, times both `factors`.
     #[inline(always)]
     fn join(
         &mut self,
         simd: S,
-        (members, scale): (&[usize], f32),
+        (members, factors): (&[usize], [f32; 2]),
         strip: &[Dealt<S>],
         joint: &mut [Line],
     ) {
@@ -54,8 +56,8 @@ impl<S: Simd> Tally<S> {
         let (zero, mut tally) = (f32x16::splat(simd, 0.0), *self);
         for (Dealt { weights, .. }, joint) in strip.iter().zip(joint) {
             let least = weights[a].min(weights[b]).min(weights[c].min(weights[d]));
-            let weight = least.max(zero) * scale;
-            weight.store_slice(&mut joint.0);
+            let weight = least.max(zero);
+            (weight * factors[0] * factors[1]).store_slice(&mut joint.0);
             tally.used = least.simd_gt(zero).select(tally.used + 1, tally.used);
             tally.invalid = least.simd_lt(zero).select(tally.invalid + 1, tally.invalid);
             let (low, high) = weight.widen();
@@ -69,6 +71,8 @@ impl<S: Simd> Tally<S> {
 pub(super) struct Weigher<'a, S: Simd> {
     /// Whether the values are multiplied by their weights.
     applies_weights: bool,
+    /// For each weight group: what its least weights are multiplied by, one after the other.
+    factors: [[f32; 2]; 4],
     simd: S,
     mixing: &'a Mixing,
     visibilities: &'a Visibilities<'a>,
@@ -91,6 +95,7 @@ impl<'a, S: Simd> Weigher<'a, S> {
         mixing: &'a Mixing,
         visibilities: &'a Visibilities<'a>,
         band: &'a Band,
+        scales: WeightScales,
     ) -> Self {
         let stride = mixing.correlations.next_power_of_two();
         let room = if is_bundled(band) {
@@ -107,9 +112,14 @@ impl<'a, S: Simd> Weigher<'a, S> {
             used: u32x16::splat(simd, 0),
             invalid: u32x16::splat(simd, 0),
             weight_sum: f64x8::splat(simd, 0.0),
+            largest_value: zero,
         };
         Self {
             applies_weights: true,
+            factors: std::array::from_fn(|group| {
+                let [first, second] = scales.factors(group);
+                [first, second * mixing.weight_factor()]
+            }),
             simd,
             mixing,
             visibilities,
@@ -151,9 +161,22 @@ impl<'a, S: Simd> Weigher<'a, S> {
             used,
             invalid_data,
             flagged: self.samples - used - invalid_data,
-            weight_sum: tally.weight_sum.as_slice().iter().sum(),
+            weight_sum: tally.weight_sum.as_slice().iter().sum::<f64>()
+                * f64::from(self.mixing.weight_factor()),
             ..SampleCounts::default()
         }
+    }
+
+    /// For each weight group: the largest part of any used value so far, before weighting.
+    pub fn largest_values(&self) -> [f32; 4] {
+        (self.tallies).map(|tally| {
+            tally
+                .largest_value
+                .as_slice()
+                .iter()
+                .copied()
+                .fold(0.0, f32::max)
+        })
     }
 
     /// Weighs a row or a bundle, and starts to fetch the rows so many further on.
@@ -192,30 +215,34 @@ impl<'a, S: Simd> Weigher<'a, S> {
             let groups = mixing.weight_groups.iter().zip(&mut self.tallies);
             for (group, (members, tally)) in groups.enumerate() {
                 let joint = &mut self.weights[start(group)..];
-                tally.join(simd, (members, mixing.hands.powi(2)), strip, joint);
+                tally.join(simd, (members, self.factors[group]), strip, joint);
             }
             for (index, lane) in mixing.lanes.iter().enumerate() {
                 let weights = &self.weights[start(lane.weight_group)..];
                 let how = (lane, mixing.hands.recip(), self.applies_weights);
-                fill_lane(
+                let largest = &mut self.tallies[lane.weight_group].largest_value;
+                *largest = fill_lane(
                     simd,
                     how,
                     (strip, weights),
                     &mut self.values[start(index)..],
+                    *largest,
                 );
             }
         }
     }
 }
 
-/// Writes a strip of a lane: `scale` times its mix of the correlations.
+/// Writes a strip of a lane: `scale` times its mix of the correlations. Returns `largest`, raised
+/// to the parts of the used values.
 #[inline(always)]
 fn fill_lane<S: Simd>(
     simd: S,
     (lane, scale, applies_weights): (&Lane, f32, bool),
     (strip, weights): (&[Dealt<S>], &[Line]),
     values: &mut [[Line; 2]],
-) {
+    mut largest: f32x16<S>,
+) -> f32x16<S> {
     let source = |&(correlation, coefficient): &(usize, Complex32)| {
         (correlation % 4, coefficient.conj() * scale)
     };
@@ -227,24 +254,60 @@ fn fill_lane<S: Simd>(
             sum = add_product(sum, coefficient, dealt.values[correlation]);
         }
         let weight = f32x16::from_slice(simd, &weight.0);
+        // A select, since NaN times a weight of zero is NaN.
+        let used = weight.simd_gt(zero);
+        sum = [used.select(sum[0], zero), used.select(sum[1], zero)];
+        largest = largest.max(sum[0].abs().max(sum[1].abs()));
         if applies_weights {
             sum = [sum[0] * weight, sum[1] * weight];
         }
-        // A select, since NaN times a weight of zero is NaN.
-        let used = weight.simd_gt(zero);
-        gather(
-            [used.select(sum[0], zero), used.select(sum[1], zero)],
-            bytemuck::cast_slice_mut(values),
-        );
+        gather(sum, bytemuck::cast_slice_mut(values));
     }
+    largest
 }
 
 impl Mixing {
+    /// A sample's weight in a plane is this times the least weight of its correlations.
+    pub fn weight_factor(&self) -> f32 {
+        self.hands.powi(2)
+    }
+
     /// Writes the weight that each sample has in each plane, zero where it is left out, and counts
     /// the samples of each plane. If `values` is given, the samples' values in each plane go there,
     /// which needs A-terms that are scalar at most. Both are `[row, channel, plane]`.
+    ///
+    /// It fails if a weight is then beyond `f32`, which [`Mixing::least_weights`] avoids.
     pub fn reduce(
         &self,
+        visibilities: &Visibilities,
+        mut weights: ArrayViewMut3<f32>,
+        values: Option<ArrayViewMut3<Complex32>>,
+    ) -> Result<Vec<SampleCounts>> {
+        let factor = self.weight_factor();
+        let counts = self.reduce_with(factor, visibilities, weights.view_mut(), values)?;
+        let may_overflow = |counts: &SampleCounts| counts.weight_sum > f64::from(f32::MAX);
+        if counts.iter().any(may_overflow) && weights.iter().any(|weight| weight.is_infinite()) {
+            return Err(Error::invalid(
+                "a weight",
+                format!("over {:.1e}", f32::MAX / factor),
+                format!("finite when multiplied by {factor}; scale the weights down"),
+            ));
+        }
+        Ok(counts)
+    }
+
+    /// The weights of [`Mixing::reduce`], not yet multiplied by [`Mixing::weight_factor`].
+    pub fn least_weights(
+        &self,
+        visibilities: &Visibilities,
+        weights: ArrayViewMut3<f32>,
+    ) -> Result<()> {
+        self.reduce_with(1.0, visibilities, weights, None).map(drop)
+    }
+
+    fn reduce_with(
+        &self,
+        factor: f32,
         visibilities: &Visibilities,
         mut weights: ArrayViewMut3<f32>,
         mut values: Option<ArrayViewMut3<Complex32>>,
@@ -276,8 +339,8 @@ impl Mixing {
             ..Band::default()
         };
         dispatch!(Level::new(), simd => {
-            let mut weigher = Weigher::new(simd, self, visibilities, &band);
-            weigher.applies_weights = false;
+            let mut weigher = Weigher::new(simd, self, visibilities, &band, WeightScales::default());
+            (weigher.applies_weights, weigher.factors) = (false, [[1.0, factor]; 4]);
             for row in 0..rows {
                 weigher.weigh(&[row], 1);
                 let mut planes = weights.index_axis_mut(Axis(0), row);

@@ -85,6 +85,11 @@ impl Run<'_> {
                         chunk.run_bound = run_bound;
                     });
                     self.timed(Stage::ATerms, |_| chunk.evaluate_aterms(&input))?;
+                    if matches!(samples, Samples::In(_) | Samples::Keep(..))
+                        && !self.pipeline.options.keep_autocorrelations
+                    {
+                        self.timed(Stage::Planning, |_| chunk.retire_autocorrelations(&input));
+                    }
                     if !matches!(samples, Samples::Later(..)) {
                         self.progress.samples_done += chunk.samples() as u64;
                     }
@@ -132,6 +137,7 @@ impl Run<'_> {
             mixing: &layout.mixing,
             level,
             counts: &mut self.report.samples,
+            scales: &mut self.scales,
         };
         let Some(chunk) = planned else {
             return timings.time(Stage::Transfer, || work(mover));
@@ -244,7 +250,9 @@ impl Run<'_> {
         store: &mut Store,
     ) -> Result<()> {
         let how = (&input.layout.mixing, self.pipeline.options.level);
-        let packed = Packed::new(how, visibilities, &mut chunk, &mut self.report.samples)?;
+        let account = (&mut self.report.samples[..], &mut self.scales);
+        let packed = Packed::new(how, visibilities, &mut chunk, account)?;
+        chunk.restore_autocorrelations();
         chunk.retire_beyond(
             input,
             self.pipeline.reach_limits(self.capacity.window_pixels),

@@ -12,6 +12,7 @@ use crate::layout::TileLevel;
 use crate::memory::Capacity;
 use crate::plan::{Batch, Chunk};
 use crate::report::{Progress, Report, SampleCounts, Stage};
+use crate::samples::WeightScales;
 use crate::tiles::{Stages, TileTree};
 use crate::{Error, Result};
 
@@ -19,6 +20,7 @@ pub(super) struct Run<'a> {
     pub pipeline: &'a mut Pipeline,
     pub report: Report,
     pub progress: Progress,
+    pub scales: WeightScales,
     /// Whether the caller expects to give all rows in one call.
     pub single_call: bool,
     direction: Direction,
@@ -43,6 +45,7 @@ impl<'a> Run<'a> {
             pipeline,
             report,
             progress: Progress::default(),
+            scales: WeightScales::default(),
             single_call: false,
             direction,
             capacity,
