@@ -57,7 +57,8 @@ class Band:
             self.power = beam.power()[0]
         self._data = wtile.Resident(plan, map(weights.apply, observation.chunks(channels)))
         psf = self._data.psf()[0]
-        self.weight = self._data.report.samples[0].weight_sum if self._data.report else 0.0
+        report = self._data.report
+        self.weight = report.samples[0].weight_sum / weights.scale if report else 0.0
         self.psf = psf / psf[options.size // 2, options.size // 2] if self.weight else psf
         print(f"channels {channels[0]} to {channels[-1]} are on the {plan.backend} backend")
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_char};
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 
 use wtile::{Error, Imager, Plan, Predictor, Workload};
 
@@ -21,6 +22,8 @@ pub struct WtilePlan {
     plan: NonNull<Plan>,
     shapes: Shapes,
     backend: CString,
+    /// Once "auto" has moved to the CPU. The caller may still hold the first text.
+    later_backend: OnceLock<CString>,
 }
 
 #[derive(Default)]
@@ -31,7 +34,26 @@ enum Run {
     Predicting(Predictor<'static>),
 }
 
+fn describe_backend(plan: &Plan) -> CString {
+    let text = match plan.backend_note() {
+        "" => plan.backend().to_string(),
+        note => format!("{} ({note})", plan.backend()),
+    };
+    CString::new(text).unwrap_or_default()
+}
+
 impl WtilePlan {
+    fn backend(&self) -> &CString {
+        if matches!(self.run, Run::None) {
+            // SAFETY: no run borrows the plan.
+            let now = describe_backend(unsafe { self.plan.as_ref() });
+            if now != self.backend {
+                self.later_backend.get_or_init(|| now);
+            }
+        }
+        self.later_backend.get().unwrap_or(&self.backend)
+    }
+
     /// Abandons any run. The result may be kept only in `self.run`.
     fn idle(&mut self) -> &'static mut Plan {
         self.run = Run::None;
@@ -62,15 +84,13 @@ pub unsafe extern "C" fn wtile_plan_new(
         // SAFETY: the crate's rule.
         let (geometry, settings, shapes) = unsafe { read(settings)? };
         let plan = Plan::new(geometry, &settings)?;
-        let backend = match plan.backend_note() {
-            "" => plan.backend().to_string(),
-            note => format!("{} ({note})", plan.backend()),
-        };
+        let backend = describe_backend(&plan);
         Ok(WtilePlan {
             run: Run::None,
             plan: Box::leak(Box::new(plan)).into(),
             shapes,
-            backend: CString::new(backend).unwrap_or_default(),
+            backend,
+            later_backend: OnceLock::new(),
         })
     })
 }
@@ -82,10 +102,11 @@ pub unsafe extern "C" fn wtile_plan_free(plan: Option<Box<WtilePlan>>) {
 }
 
 /// Where the plan runs, and then in brackets the GPU's name or why "auto" chose the CPU. The text
-/// lasts as long as the plan.
+/// lasts as long as the plan. If "auto" cannot allocate on the GPU for the first run, it says so
+/// once that run has ended.
 #[unsafe(no_mangle)]
 pub extern "C" fn wtile_plan_backend(plan: Option<&WtilePlan>) -> *const c_char {
-    plan.map_or(c"".as_ptr(), |plan| plan.backend.as_ptr())
+    plan.map_or(c"".as_ptr(), |plan| plan.backend().as_ptr())
 }
 
 /// Makes the dirty image of these rows. `counts` is null, or has an entry for each plane.

@@ -29,9 +29,9 @@ pub struct WtileRows {
     weights: *const f32,
     /// As the data; true for each value to leave out.
     flags: *const bool,
-    /// `[row]`. Only A-terms need it.
+    /// `[row]`. A-terms need the antennas, and they tell the autocorrelations.
     antenna1: *const i32,
-    /// `[row]`. Only A-terms need it.
+    /// `[row]`.
     antenna2: *const i32,
     /// `[row]`, in seconds. Only A-terms need it.
     times: *const f64,
@@ -49,6 +49,8 @@ pub struct WtileSampleCounts {
     invalid_aterm: u64,
     /// Of the used samples, when imaging.
     weight_sum: f64,
+    /// In autocorrelations that were left out of an image.
+    autocorrelations: u64,
 }
 
 /// Writes each plane's counts, unless `counts` is null.
@@ -61,6 +63,7 @@ pub(crate) unsafe fn store_counts(samples: &[SampleCounts], counts: *mut WtileSa
             invalid_uvw: samples.invalid_uvw,
             invalid_aterm: samples.invalid_aterm,
             weight_sum: samples.weight_sum,
+            autocorrelations: samples.autocorrelations,
         };
         // SAFETY: the caller gives one entry for each plane.
         unsafe { counts.add(plane).write(value) };
@@ -121,11 +124,13 @@ impl WtileRows {
             if self.rows > 0 && self.antenna1.is_null() && self.antenna2.is_null() {
                 return Ok(plain);
             }
-            Ok(plain.with_baselines(
-                view("antenna1", self.antenna1, self.rows)?,
-                view("antenna2", self.antenna2, self.rows)?,
-                view("the list of times", self.times, self.rows)?,
-            ))
+            let first = view("antenna1", self.antenna1, self.rows)?;
+            let second = view("antenna2", self.antenna2, self.rows)?;
+            if self.times.is_null() {
+                return Ok(plain.with_antennas(first, second));
+            }
+            let times = view("the list of times", self.times, self.rows)?;
+            Ok(plain.with_baselines(first, second, times))
         }
     }
 }

@@ -112,6 +112,9 @@ pub struct WtileSettings {
     >,
     /// It must outlive the handle.
     progress_context: *mut c_void,
+    /// Whether autocorrelations are imaged: rows whose antennas are equal or, if no antennas are
+    /// given, whose uvw is zero. By default they are skipped and counted. They are always predicted.
+    keep_autocorrelations: bool,
 }
 
 /// Settings for a Stokes I image of Stokes I data, with square pixels of `pixel_size` radians.
@@ -140,6 +143,7 @@ pub extern "C" fn wtile_default_settings(
         threads: 0,
         progress: None,
         progress_context: std::ptr::null_mut(),
+        keep_autocorrelations: defaults.keep_autocorrelations,
     }
 }
 
@@ -186,6 +190,7 @@ pub(crate) unsafe fn read(
         polarizations: decode("a polarization", given.polarizations, polarization)?,
         aterms: aterms.transpose()?,
         normalize: given.normalize,
+        keep_autocorrelations: given.keep_autocorrelations,
         device: given.device,
         device_memory: Some(given.device_memory).filter(|&bytes| bytes > 0),
         host_memory: Some(given.host_memory).filter(|&bytes| bytes > 0),

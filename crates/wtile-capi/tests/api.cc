@@ -118,6 +118,20 @@ int main(int count, char **arguments) {
   CHECK(counts[1].used == kRows * kChannels - 1 && counts[1].flagged == 1);
   CHECK(counts[0].weight_sum == 4 * (1.5 * kRows * kChannels - 1));
 
+  for (bool keep : {false, true}) {
+    WtileSettings plain = settings;
+    plain.aterms = nullptr;
+    plain.keep_autocorrelations = keep;
+    WtileRows autos = all;
+    autos.antenna2 = autos.antenna1;
+    autos.times = nullptr;
+    WtilePlan *other;
+    WORKS(wtile_plan_new(&plain, &other));
+    WORKS(wtile_image(other, &autos, image.data(), counts));
+    CHECK(counts[0].autocorrelations == (keep ? 0 : kRows * kChannels) && (image != zeros) == keep);
+    wtile_plan_free(other);
+  }
+
   FAILS(wtile_image_add(plan, &all), WTILE_INVALID, "wtile_image_begin");
   WORKS(wtile_image_begin(plan));
   WORKS(wtile_image_add(plan, &halves[0]));

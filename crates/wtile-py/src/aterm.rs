@@ -222,14 +222,21 @@ pub struct Slots<'py> {
     times: Vec<f64>,
     frequencies: Vec<f64>,
     support: Option<usize>,
+    /// The antennas, times and frequencies of the only rows that will be given.
+    #[pyo3(attribute("_used"))]
+    used: Option<(Vec<usize>, Vec<f64>, Vec<f64>)>,
 }
 
 impl Slots<'_> {
-    pub fn into_settings(self, stop: &Stop) -> ATermSettings {
+    pub fn into_settings(self, stop: &Stop) -> wtile::Result<ATermSettings> {
         let source = Stoppable(self.native.0.clone(), stop.clone());
-        ATermSettings {
+        let settings = ATermSettings {
             support: self.support,
             ..ATermSettings::new(source, self.antennas, self.times, self.frequencies)
+        };
+        match self.used {
+            Some((antennas, times, frequencies)) => settings.only_for(antennas, times, frequencies),
+            None => Ok(settings),
         }
     }
 }

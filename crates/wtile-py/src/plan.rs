@@ -27,6 +27,7 @@ struct Options<'py> {
     polarizations: Vec<String>,
     aterms: Option<Slots<'py>>,
     normalize: bool,
+    keep_autocorrelations: bool,
     device: usize,
     device_memory: Option<u64>,
     host_memory: Option<u64>,
@@ -69,8 +70,13 @@ impl Options<'_> {
                 &self.polarizations,
                 &[I, Q, U, V, XX, YY, RR, LL],
             )?,
-            aterms: self.aterms.map(|slots| slots.into_settings(&stop)),
+            aterms: self
+                .aterms
+                .map(|slots| slots.into_settings(&stop))
+                .transpose()
+                .raise()?,
             normalize: self.normalize,
+            keep_autocorrelations: self.keep_autocorrelations,
             device: self.device,
             device_memory: self.device_memory,
             host_memory: self.host_memory,
@@ -84,7 +90,7 @@ impl Options<'_> {
     }
 }
 
-/// The mutexes of these classes are never locked: they only make the contents shareable, and PyO3
+/// Nobody waits for the mutexes of these classes: they only make the contents shareable, and PyO3
 /// refuses a second user.
 #[pyclass(module = "wtile._wtile")]
 pub struct Plan {
@@ -92,10 +98,8 @@ pub struct Plan {
     pub geometry: ImageGeometry,
     pub settings: Settings,
     pub stop: Stop,
-    #[pyo3(get)]
-    backend: &'static str,
-    #[pyo3(get)]
-    backend_note: String,
+    /// Where it ran when it became a `Resident`, and why.
+    last_backend: (&'static str, String),
     #[pyo3(get)]
     aterm_support: usize,
 }
@@ -106,7 +110,7 @@ fn moved() -> PyErr {
 
 impl Plan {
     fn parts(&mut self) -> PyResult<(&mut wtile::Plan, &Stop)> {
-        let plan = self.plan.get_mut().expect("it is never locked");
+        let plan = self.plan.get_mut().expect("nothing panics under the lock");
         Ok((plan.as_mut().ok_or_else(moved)?, &self.stop))
     }
 }
@@ -130,14 +134,21 @@ impl Plan {
             .run(py, || wtile::Plan::new(geometry, &settings))?
             .raise()?;
         Ok(Self {
-            backend: plan.backend().name(),
-            backend_note: plan.backend_note().to_owned(),
+            last_backend: (plan.backend().name(), plan.backend_note().to_owned()),
             aterm_support: plan.aterm_support(),
             plan: Mutex::new(Some(plan)),
             geometry,
             settings,
             stop,
         })
+    }
+
+    /// Its name and its note.
+    fn backend(&self) -> (&'static str, String) {
+        match &*self.plan.lock().expect("nothing panics under the lock") {
+            Some(plan) => (plan.backend().name(), plan.backend_note().to_owned()),
+            None => self.last_backend.clone(),
+        }
     }
 
     fn dry_run(&mut self, py: Python, rows: Option<Rows>) -> PyResult<String> {
@@ -213,12 +224,20 @@ impl Plan {
 
     fn make_resident(&mut self, py: Python, rows: Option<Rows>) -> PyResult<Resident> {
         let workload = workload(py, &self.stop, rows)?;
-        let plan = self.plan.get_mut().expect("it is never locked").take();
+        let plan = self
+            .plan
+            .get_mut()
+            .expect("nothing panics under the lock")
+            .take();
         let plan = plan.ok_or_else(moved)?;
         let resident = self
             .stop
             .run(py, || plan.into_resident(&workload))?
             .raise()?;
+        self.last_backend = (
+            resident.backend().name(),
+            resident.backend_note().to_owned(),
+        );
         Ok(Resident {
             resident: Mutex::new(resident),
             stop: self.stop.clone(),
@@ -259,7 +278,10 @@ impl Resident {
         py: Python,
         work: impl FnOnce(&mut wtile::Resident) -> T + Send,
     ) -> PyResult<T> {
-        let resident = self.resident.get_mut().expect("it is never locked");
+        let resident = self
+            .resident
+            .get_mut()
+            .expect("nothing panics under the lock");
         self.stop.run(py, || work(resident))
     }
 
@@ -334,6 +356,7 @@ fn account(py: Python, outcome: wtile::Result<Report>) -> PyResult<Bound<PyDict>
             s.invalid_uvw,
             s.invalid_aterm,
             s.weight_sum,
+            s.autocorrelations,
         )
     });
     let seconds =

@@ -47,6 +47,7 @@ impl Rows<'_> {
             (Some(p), Some(q), Some(times)) => {
                 plain.with_baselines(p.as_array(), q.as_array(), times.as_array())
             }
+            (Some(p), Some(q), None) => plain.with_antennas(p.as_array(), q.as_array()),
             _ => plain,
         }
     }

@@ -1,10 +1,10 @@
 //! Imaging weights.
 
 use numpy::PyArray3;
-use numpy::ndarray::{Array3, Axis};
+use numpy::ndarray::{Array3, ArrayViewMut3, Axis};
 use pyo3::prelude::*;
 use wtile::weighting::{self, Density, Scheme, Weighting};
-use wtile::{Error, Mixing};
+use wtile::{Coordinates, Error, Mixing};
 
 use crate::error::Raise;
 use crate::plan::Plan;
@@ -24,7 +24,19 @@ struct Options {
 }
 
 #[pyclass(frozen, module = "wtile._wtile")]
-pub struct ImagingWeights(weighting::ImagingWeights);
+pub struct ImagingWeights {
+    cells: weighting::ImagingWeights,
+    keeps_autocorrelations: bool,
+}
+
+/// Takes the weight from the rows that the plan leaves out.
+fn clear_autocorrelations(coordinates: &Coordinates, mut weights: ArrayViewMut3<f32>) {
+    for (row, mut weights) in (0..coordinates.rows()).zip(weights.outer_iter_mut()) {
+        if coordinates.is_autocorrelation(row) {
+            weights.fill(0.0);
+        }
+    }
+}
 
 #[pymethods]
 impl ImagingWeights {
@@ -54,7 +66,11 @@ impl ImagingWeights {
         let mixing =
             Mixing::new(&settings.correlations, &settings.polarizations[..1], kind).raise()?;
         let size = [geometry.width, geometry.height];
-        let mut density = Density::new(weighting, size, geometry.pixel_size).raise()?;
+        let keeps_autocorrelations = settings.keep_autocorrelations;
+        // The rows' antennas tell the autocorrelations better than their uvw.
+        let mut density = Density::new(weighting, size, geometry.pixel_size)
+            .raise()?
+            .with_autocorrelations();
         for chunk in chunks.try_iter()?.take_while(|_| weighting.needs_density()) {
             let rows: Rows = chunk?.extract()?;
             let (coordinates, visibilities) = rows.samples()?;
@@ -62,27 +78,44 @@ impl ImagingWeights {
                 coordinates.check().raise()?;
                 let mut weights = Array3::zeros((coordinates.rows(), coordinates.channels(), 1));
                 mixing
-                    .reduce(&visibilities, weights.view_mut(), None)
+                    .least_weights(&visibilities, weights.view_mut())
                     .raise()?;
+                if !keeps_autocorrelations {
+                    clear_autocorrelations(&coordinates, weights.view_mut());
+                }
                 let frequencies = coordinates.frequencies.to_vec();
                 density
-                    .add(
+                    .add_multiplied(
                         coordinates.uvw,
                         &frequencies,
                         weights.index_axis(Axis(2), 0),
+                        mixing.weight_factor().into(),
                     )
                     .raise()
             })??;
         }
-        plan.stop.run(py, || Self(density.finish()))
+        plan.stop.run(py, || Self {
+            cells: density.finish(),
+            keeps_autocorrelations,
+        })
+    }
+
+    #[getter]
+    fn scale(&self) -> f64 {
+        self.cells.scale()
     }
 
     /// Scales `weights`, and counts the samples outside the weight grid and in the cuts.
     fn apply(&self, py: Python, rows: Rows, weights: Bound<PyArray3<f32>>) -> PyResult<(u64, u64)> {
         let (coordinates, mut weights) = (rows.coordinates(), writable(&weights)?);
-        let (frequencies, weights) = (coordinates.frequencies.to_vec(), weights.as_array_mut());
-        let dropped =
-            Stop::default().run(py, || self.0.apply(coordinates.uvw, &frequencies, weights))?;
+        let (frequencies, mut weights) = (coordinates.frequencies.to_vec(), weights.as_array_mut());
+        coordinates.check().raise()?;
+        let dropped = Stop::default().run(py, || {
+            if !self.keeps_autocorrelations {
+                clear_autocorrelations(&coordinates, weights.view_mut());
+            }
+            self.cells.apply(coordinates.uvw, &frequencies, weights)
+        })?;
         dropped
             .raise()
             .map(|dropped| (dropped.outside, dropped.cut))

@@ -17,14 +17,15 @@ PAULI = np.array([[[1, 0], [0, 1]], [[1, 0], [0, -1]], [[0, 1], [1, 0]], [[0, 1j
 def random_rows(count=60, correlations=1):
     rng = np.random.default_rng(count)
     shape = (count, len(FREQUENCIES), correlations)
-    return wtile.Rows(
+    rows = wtile.Rows(
         rng.uniform(-200, 200, (count, 3)),
         np.array(FREQUENCIES),
         (rng.normal(size=shape) + 1j * rng.normal(size=shape)).astype(np.complex64),
         antenna1=rng.integers(0, ANTENNAS, count, np.int32),
-        antenna2=rng.integers(0, ANTENNAS, count, np.int32),
+        antenna2=rng.integers(1, ANTENNAS, count, np.int32),
         times=rng.choice(TIMES, count),
     )
+    return dataclasses.replace(rows, antenna2=(rows.antenna1 + rows.antenna2) % ANTENNAS)
 
 
 def part(rows, which):

@@ -100,3 +100,20 @@ def test_ctrl_c_stops_the_measuring_of_the_support():
     with pytest.raises(KeyboardInterrupt):
         wtile.Plan(GEOMETRY, aterms=aterm.ATerms(aterm.Function(slow), 10_000, TIMES, FREQUENCIES))
     assert len(calls) < 10_000
+
+
+def test_only_the_terms_of_given_rows_are_measured():
+    asked = set()
+
+    def gains(antenna, time, frequency, l, m):
+        asked.add((antenna, time))
+        return np.ones_like(l)
+
+    rows = random_rows()
+    terms = aterm.ATerms(aterm.Function(gains), 50, [*TIMES, 600.0], FREQUENCIES)
+    plan = wtile.Plan(GEOMETRY, aterms=terms.only_for(rows))
+    assert asked == {(antenna, time) for antenna in range(ANTENNAS) for time in TIMES}
+    plan.image(rows)
+    rows.times[0] = 600.0
+    with pytest.raises(ValueError, match="a time"):
+        plan.image(rows)

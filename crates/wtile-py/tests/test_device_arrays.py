@@ -1,4 +1,6 @@
+import ctypes
 import dataclasses
+import gc
 
 import numpy as np
 import pytest
@@ -64,3 +66,39 @@ def test_the_wgridder_takes_and_returns_device_arrays(transfers):
     assert error(down(result), image) < 1e-5
     predicted = wtile.wgridder.dirty2vis(dirty=result, **on_gpu)
     assert error(down(predicted), wtile.wgridder.dirty2vis(dirty=image, **on_host)) < 1e-5
+
+
+def test_a_torch_tensor_need_not_be_on_the_current_device(monkeypatch):
+    import torch
+
+    rows = random_rows()
+    resident = wtile.Resident(wtile.Plan(GEOMETRY, backend="cuda"), rows)
+    out = torch.zeros(resident.image_shape, device="cuda:0")
+    with monkeypatch.context() as patch:
+        # PyTorch's own check asks this, so one GPU is enough.
+        patch.setattr(torch.cuda, "current_device", lambda: 1)
+        resident.image(out)
+    assert error(out.cpu().numpy(), direct_image(rows)) < 1e-4
+
+
+def test_the_current_context_is_kept():
+    driver, own = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert driver.cuInit(0) == 0
+    assert driver.cuCtxCreate_v2(ctypes.byref(own), 0, 0) == 0
+
+    def current():
+        context = ctypes.c_void_p()
+        assert driver.cuCtxGetCurrent(ctypes.byref(context)) == 0
+        return context.value
+
+    try:
+        plan = wtile.Plan(GEOMETRY, backend="cuda")
+        plan.image(random_rows())
+        resident = wtile.Resident(plan, random_rows())
+        resident.image()
+        assert current() == own.value
+        del plan, resident
+        gc.collect()
+        assert current() == own.value
+    finally:
+        driver.cuCtxDestroy_v2(own)

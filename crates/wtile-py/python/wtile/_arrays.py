@@ -19,8 +19,10 @@ def _library(array: Array) -> str | None:
     return None
 
 
-def on_gpu(array: Array) -> bool:
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == _DLPACK_CUDA
+def gpu_of(array: Array) -> int | None:
+    """The number of the GPU that holds an array, if any does."""
+    kind, number = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (0, 0)
+    return int(number) if kind == _DLPACK_CUDA else None
 
 
 def host(array: Array) -> NDArray[Any]:
@@ -75,7 +77,8 @@ def empty_image(template: Array, shape: tuple[int, ...]) -> Array:
 def export(array: Array) -> object:
     """The DLPack capsule of an array on a GPU."""
     if _library(array) == "torch":
-        array = array.detach().resolve_neg()
+        # `__dlpack__` refuses a tensor whose device is not current. wtile waits for every stream.
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach().resolve_neg())
     return array.__dlpack__()
 
 

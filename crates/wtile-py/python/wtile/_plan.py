@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _wtile
-from ._arrays import Array, Output, convert, empty_image, export, like, on_gpu
+from ._arrays import Array, Output, convert, empty_image, export, gpu_of, like
 from ._cuda import load_libraries
 from ._records import Chunks, Geometry, Report, Rows, native, report_of
 from .aterm import ATerms
@@ -32,6 +32,8 @@ class Plan:
     - correlations: the data's last axis, such as ["XX", "XY", "YX", "YY"], or Stokes parameters.
     - polarizations: the image's planes: letters of "IQUV", or one parallel hand such as "XX".
     - normalize: whether images are divided by the sum of their weights.
+    - keep_autocorrelations: whether they are imaged. They are the rows whose antennas are equal
+      or, if no antennas are given, whose uvw is zero. They are always predicted.
     - device_memory, host_memory: budgets in bytes. The default is most of what is free.
     - threads: the default is one for each core.
 
@@ -48,6 +50,7 @@ class Plan:
         polarizations: str | Sequence[str] = "I",
         aterms: ATerms | None = None,
         normalize: bool = True,
+        keep_autocorrelations: bool = False,
         device: int = 0,
         device_memory: int | None = None,
         host_memory: int | None = None,
@@ -55,7 +58,7 @@ class Plan:
     ) -> None:
         if backend != "cpu":
             load_libraries()
-        self.geometry = geometry
+        self.geometry, self._device = geometry, device
         self.correlations, self.polarizations = _names(correlations), _names(polarizations)
         self.report: Report | None = None
         options = {
@@ -65,6 +68,7 @@ class Plan:
             "polarizations": self.polarizations,
             "aterms": aterms,
             "normalize": normalize,
+            "keep_autocorrelations": keep_autocorrelations,
             "device": device,
             "device_memory": device_memory,
             "host_memory": host_memory,
@@ -74,13 +78,13 @@ class Plan:
 
     @property
     def backend(self) -> str:
-        """Where it runs."""
-        return self._native.backend
+        """Where it runs. "auto" moves to the CPU if the GPU cannot allocate for the first run."""
+        return self._native.backend()[0]
 
     @property
     def backend_note(self) -> str:
         """The GPU's name, or why "auto" chose the CPU."""
-        return self._native.backend_note
+        return self._native.backend()[1]
 
     @property
     def aterm_support(self) -> int:
@@ -141,12 +145,12 @@ class Resident:
     def __init__(self, plan: Plan, rows: Rows | Iterable[Rows]) -> None:
         self.image_shape = plan.image_shape
         self.report: Report | None = None
-        self._uses_gpu = plan.backend == "cuda"
         self._is_whole = isinstance(rows, Rows)
         self._shapes = []
         chunks = Chunks(rows)
         whole = next(iter(chunks)) if self._is_whole else None
         self._native = plan._native.make_resident(whole)
+        self._gpu = plan._device if plan.backend == "cuda" else None
         for chunk in [whole] if whole else chunks:
             self._native.add(chunk)
             self._shapes.append(chunk.data.shape)
@@ -179,7 +183,8 @@ class Resident:
         return results[0] if self._is_whole else results
 
     def _in_place(self, image: Array | None) -> _wtile.DeviceImage | None:
-        return _wtile.DeviceImage(export(image)) if self._uses_gpu and on_gpu(image) else None
+        is_here = self._gpu is not None and gpu_of(image) == self._gpu
+        return _wtile.DeviceImage(export(image)) if is_here else None
 
     def _write(
         self, run: Callable[[Any], dict[str, Any]], out: Array | None, template: Array

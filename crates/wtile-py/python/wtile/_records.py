@@ -69,7 +69,8 @@ class Rows:
     - frequencies: float64 [channel], in Hz.
     - data, weights, flags: complex64, float32 and bool [row, channel, correlation]. Predicting
       needs none. Weights and flags may have length 1 along any axis.
-    - antenna1, antenna2, times: int32, int32 and float64 [row], in seconds. Only A-terms need them.
+    - antenna1, antenna2, times: int32, int32 and float64 [row], in seconds. A-terms need them all,
+      and the antennas tell the autocorrelations.
     """
 
     uvw: Array
@@ -120,6 +121,7 @@ class SampleCounts(NamedTuple):
     invalid_uvw: int
     invalid_aterm: int
     weight_sum: float
+    autocorrelations: int
 
 
 class Report(NamedTuple):

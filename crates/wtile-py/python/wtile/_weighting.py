@@ -50,14 +50,24 @@ class ImagingWeights:
         self._native = _wtile.ImagingWeights(plan._native, Chunks(rows), options)
         self.outside = self.cut = 0
 
+    @property
+    def scale(self) -> float:
+        """The power of two by which `apply` raises all weights: 1, unless they are below 1e-19."""
+        return self._native.scale
+
     def apply(self, rows: Rows) -> Rows:
-        """The same rows with new weights: their own, times those of their cells."""
+        """The same rows with new weights: their own, times those of their cells.
+
+        Flagged samples get none, nor do autocorrelations that the plan leaves out.
+        """
         given = native(rows)
         if given.data is None:
             raise ValueError("the rows have no data")
         weights = np.ones(given.data.shape, np.float32)
         if given.weights is not None:
             weights *= given.weights
+        if given.flags is not None:
+            weights[given.flags] = 0.0
         outside, cut = self._native.apply(given, weights)
         self.outside += outside
         self.cut += cut

@@ -3,15 +3,16 @@
 A term has 1 element (scalar), 2 (diagonal) or 4 (a full Jones matrix, row by row).
 """
 
-from collections.abc import Callable
-from typing import Any, Literal
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _wtile
 from ._arrays import Array, convert, host
-from ._records import Geometry
+from ._records import Geometry, Rows, native
 
 __all__ = [
     "ATerms",
@@ -129,3 +130,24 @@ class ATerms:
         self.antennas = antennas
         self.times, self.frequencies = _list(times), _list(frequencies)
         self.support = support
+        self._used: tuple[list[int], list[float], list[float]] | None = None
+
+    def only_for(self, rows: Rows | Iterable[Rows]) -> Self:
+        """A copy of which a plan measures only the antennas and slots that these rows use.
+
+        The plan then refuses rows that need any other.
+        """
+        antennas: set[int] = set()
+        times: set[float] = set()
+        frequencies: set[float] = set()
+        for chunk in [rows] if isinstance(rows, Rows) else rows:
+            given = native(chunk, values=False)
+            if given.antenna1 is None or given.antenna2 is None or given.times is None:
+                raise ValueError("A-terms need the rows' antennas and times")
+            antennas.update(np.union1d(given.antenna1, given.antenna2).tolist())
+            times.update(np.unique(given.times).tolist())
+            frequencies.update(given.frequencies.tolist())
+        limited = copy.copy(self)
+        # The run refuses a negative antenna, and names its row.
+        limited._used = [one for one in antennas if one >= 0], list(times), list(frequencies)
+        return limited

@@ -42,7 +42,13 @@ def _plan(geometry: Geometry, epsilon: float, nthreads: int, verbosity: int) -> 
     if plan is None:
         release()
         epsilon = min(epsilon, _LOOSEST_EPSILON)
-        plan = Plan(geometry, epsilon=epsilon, normalize=False, threads=nthreads or None)
+        plan = Plan(
+            geometry,
+            epsilon=epsilon,
+            normalize=False,
+            keep_autocorrelations=True,
+            threads=nthreads or None,
+        )
     yield plan
     if verbosity:
         print(plan.dry_run(), plan.report, sep="\n", file=sys.stderr)
