@@ -22,10 +22,8 @@ impl Driver {
         type Get = unsafe extern "C" fn(*mut Context) -> i32;
         let mut context = null_mut();
         // SAFETY: this is its signature.
-        assert_eq!(
-            unsafe { self.0.get::<Get>("cuCtxGetCurrent").unwrap()(&mut context) },
-            0
-        );
+        let status = unsafe { self.0.get::<Get>("cuCtxGetCurrent").unwrap()(&mut context) };
+        assert_eq!(status, 0);
         context
     }
 

@@ -31,10 +31,11 @@ fn any_scale_of_weights_and_values(backend: Backend) {
             &mut plan,
             &Visibilities::new(data.view()).with_weights(plain.view()),
         );
-        for (octave, size) in OCTAVES
-            .into_iter()
-            .flat_map(|octave| [1e-30, 1.0, 1e30f32].map(|size| (octave, size)))
-        {
+        for (octave, size) in OCTAVES.into_iter().flat_map(|octave| {
+            [-100, 0, 100]
+                .map(|octave| 2f32.powi(octave))
+                .map(|size| (octave, size))
+        }) {
             let (data, mut weights) = (&data * size, weights(&case, octave));
             // The cross hands keep a scale of their own.
             weights

@@ -14,7 +14,7 @@ const SYMBOLS: &str = "cuInit cuDriverGetVersion cuGetErrorName cuGetErrorString
     cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemsetD8Async \
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent cuEventCreate \
     cuEventDestroy_v2 cuEventRecord cuEventSynchronize cuEventElapsedTime cuModuleLoadData \
-    cuModuleUnload cuModuleGetFunction cuLaunchKernel";
+    cuModuleUnload cuModuleGetFunction cuLaunchKernel cuMemsetD2D32Async";
 
 /// The newest major version of CUDA that the driver runs, or why it cannot be used.
 pub(crate) fn cuda_version() -> Result<c_int, String> {

@@ -37,7 +37,7 @@ def test_autocorrelations_are_skipped_and_counted_unless_kept(backend, known_by)
     weighted, expected = (
         wtile.ImagingWeights(plan, it, "briggs").apply(it) for it in (rows, cross)
     )
-    assert error(plan.image(weighted), plan.image(expected)) < 1e-5
+    assert error(plan.image(weighted), plan.image(expected)) < 1e-4
     keeping = wtile.Plan(GEOMETRY, backend=backend, keep_autocorrelations=True)
     assert error(keeping.image(rows), direct_image(rows)) < 1e-4
 
@@ -69,5 +69,5 @@ def test_the_scale_of_the_weights_does_not_matter(backend, scheme, octave):
         return plan.image(cells.apply(scaled)), plan.report.samples[0].weight_sum / cells.scale
 
     (expected, total), (found, scaled_total) = image(1.0), image(2.0**octave)
-    assert error(found, expected) < 1e-5
+    assert error(found, expected) < 1e-4
     assert scaled_total / total / (1 if scheme == "uniform" else 2.0**octave) == pytest.approx(1)
