@@ -127,6 +127,9 @@ typedef struct WtileSettings {
   int (*progress)(void *context, uint64_t samples_done, uint64_t samples_given);
   // It must outlive the handle.
   void *progress_context;
+  // Whether autocorrelations are imaged: rows whose antennas are equal or, if no antennas are
+  // given, whose uvw is zero. By default they are skipped and counted. They are always predicted.
+  bool keep_autocorrelations;
 } WtileSettings;
 
 // Rows of an observation, laid out as in a Measurement Set. Leave null what is not needed.
@@ -143,9 +146,9 @@ typedef struct WtileRows {
   const float *weights;
   // As the data; true for each value to leave out.
   const bool *flags;
-  // `[row]`. Only A-terms need it.
+  // `[row]`. A-terms need the antennas, and they tell the autocorrelations.
   const int32_t *antenna1;
-  // `[row]`. Only A-terms need it.
+  // `[row]`.
   const int32_t *antenna2;
   // `[row]`, in seconds. Only A-terms need it.
   const double *times;
@@ -162,6 +165,8 @@ typedef struct WtileSampleCounts {
   uint64_t invalid_aterm;
   // Of the used samples, when imaging.
   double weight_sum;
+  // In autocorrelations that were left out of an image.
+  uint64_t autocorrelations;
 } WtileSampleCounts;
 
 #ifdef __cplusplus
@@ -194,7 +199,8 @@ enum WtileStatus wtile_plan_new(const struct WtileSettings *settings, struct Wti
 void wtile_plan_free(struct WtilePlan *plan);
 
 // Where the plan runs, and then in brackets the GPU's name or why "auto" chose the CPU. The text
-// lasts as long as the plan.
+// lasts as long as the plan. If "auto" cannot allocate on the GPU for the first run, it says so
+// once that run has ended.
 const char *wtile_plan_backend(const struct WtilePlan *plan);
 
 // Makes the dirty image of these rows. `counts` is null, or has an entry for each plane.
