@@ -82,6 +82,22 @@ fn resident_ones_are_predicted(backend: Backend) {
 }
 
 #[test]
+fn antennas_alone_do_not_serve_aterms() {
+    let (mut case, data) = observation(Backend::Cpu, 2);
+    let term = GaussianBeam::new(0.1, METRE_HZ).unwrap();
+    case.settings.aterms = Some(ATermSettings::new(term, 2, vec![0.0], vec![METRE_HZ]));
+    let rows = case
+        .coordinates()
+        .with_antennas(case.antennas[0].view(), case.antennas[1].view());
+    let outcome = case.plan().image(
+        &rows,
+        &Visibilities::new(data.view()),
+        case.empty_image().view_mut(),
+    );
+    assert!(outcome.unwrap_err().to_string().contains("baselines"));
+}
+
+#[test]
 fn the_average_beam_leaves_them_out_too() {
     let (mut case, data) = observation(Backend::Cpu, 2);
     let term = GaussianBeam::new(0.1, METRE_HZ).unwrap();

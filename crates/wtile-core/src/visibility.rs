@@ -68,6 +68,15 @@ impl<'a> Coordinates<'a> {
         )
     }
 
+    /// The rows as A-terms see them: those of [`Coordinates::with_antennas`] have no baselines.
+    pub fn for_aterms(mut self) -> Self {
+        let lacks_times = |baselines: &mut Baselines| {
+            baselines.times.strides() == [0] && baselines.times.first().is_some_and(|t| t.is_nan())
+        };
+        self.baselines.take_if(lacks_times);
+        self
+    }
+
     /// Whether a row's antennas are equal or, if none are given, its uvw is zero.
     #[inline(always)]
     pub fn is_autocorrelation(&self, row: usize) -> bool {

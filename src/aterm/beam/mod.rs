@@ -74,7 +74,7 @@ impl AverageBeam {
         coordinates.check()?;
         let (rows, channels) = (coordinates.rows(), coordinates.channels());
         visibilities.check([rows, channels, self.mixing.correlations])?;
-        self.aterms.check_rows(coordinates)?;
+        self.aterms.check_rows(&coordinates.for_aterms())?;
         let baselines = coordinates
             .baselines
             .as_ref()

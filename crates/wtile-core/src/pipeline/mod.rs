@@ -188,7 +188,7 @@ impl Pipeline {
             None => check_shape("the predicted data", shape, &expected)?,
         }
         if let Some(aterms) = &self.options.aterms {
-            aterms.check_rows(coordinates)?;
+            aterms.check_rows(&coordinates.for_aterms())?;
         }
         let keeps_all = self.options.keep_autocorrelations;
         let farthest = coordinates.farthest(|row| {
