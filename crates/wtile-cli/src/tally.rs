@@ -18,7 +18,7 @@ pub struct Tally {
     /// The sum of their weights without the imaging weights.
     pub data_weight: f64,
     /// The largest weight with them.
-    pub heaviest: f32,
+    pub heaviest: f64,
 }
 
 impl Tally {
@@ -56,9 +56,10 @@ pub fn weigh(
                 tally.add(Tally {
                     samples: (weight > 0.0).into(),
                     data_weight: if weight > 0.0 { given.into() } else { 0.0 },
-                    heaviest: weight,
+                    heaviest: weight.into(),
                 });
             }
+            tally.heaviest /= cells.scale();
             tally
         };
         Ok((dropped, Vec::from_iter((0..planes).map(of_plane))))

@@ -71,8 +71,10 @@ fn read_files(path: &Path) -> Outcome {
 fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
     let path = std::env::args_os().nth(1);
     let path = PathBuf::from(path.ok_or("usage: read_columns SET.ms")?);
-    let ways: [(_, fn(&Path) -> Outcome); 2] = [("files", read_files), ("columns", read_columns)];
-    for (name, read) in ways {
+    for (name, read) in ["files", "columns"]
+        .into_iter()
+        .zip([read_files, read_columns])
+    {
         let start = Instant::now();
         let gigabytes = read(&path)? as f64 / 1e9;
         let seconds = start.elapsed().as_secs_f64();

@@ -52,8 +52,10 @@ impl Job<'_> {
             planned.plan.imager(&planned.workload)
         })?;
         let mut tallies = vec![Tally::default(); self.request.polarizations.len()];
+        let mut scale = 1.0;
         source.pass("gridding", index, |chunk| {
             timed(&mut seconds.weighting, || apply(cells, chunk))?;
+            scale = chunk.weight_scale;
             *samples += &chunk.counts;
             Tally::add_each(&mut tallies, &chunk.tallies);
             for lanes in chunk.batches() {
@@ -79,8 +81,12 @@ impl Job<'_> {
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
         samples.skip(Skip::BadAterm, report.samples[0].invalid_aterm);
+        // Another rank's weights may have another scale.
+        for sums in beam.iter_mut().flat_map(|beam| beam.sums_mut(0)) {
+            sums.iter_mut().for_each(|sum| *sum /= scale);
+        }
         Ok(Images {
-            dirty: Weighted::new(pixels, &report),
+            dirty: Weighted::new(pixels, &report, scale),
             psf: None,
             beam,
             tallies,
@@ -100,8 +106,10 @@ impl Job<'_> {
         let mut imager = timed(&mut seconds.gridding, || {
             planned.plan.imager(&planned.workload)
         })?;
+        let mut scale = 1.0;
         source.pass("PSF", index, |chunk| {
             timed(&mut seconds.weighting, || apply(cells, chunk))?;
+            scale = chunk.weight_scale;
             for BatchMut { batch, planes, .. } in chunk.batches() {
                 let added = timed(&mut seconds.gridding, || {
                     let first = s![.., .., ..1];
@@ -116,7 +124,7 @@ impl Job<'_> {
             Ok(())
         })?;
         let report = timed(&mut seconds.gridding, || imager.finish(pixels.view_mut()))?;
-        Ok(Weighted::new(pixels, &report))
+        Ok(Weighted::new(pixels, &report, scale))
     }
 }
 
@@ -148,7 +156,7 @@ pub fn apply(cells: Option<&ImagingWeights>, chunk: &mut Chunk) -> Result<()> {
             cells.apply(batch.uvw(), batch.frequencies(), correlations.weights_mut())?;
         }
     }
-    chunk.tallies = tallies;
+    (chunk.tallies, chunk.weight_scale) = (tallies, cells.scale());
     chunk.counts.skip(Skip::OutsideUvGrid, dropped.outside);
     chunk.counts.skip(Skip::UvCut, dropped.cut);
     Ok(())

@@ -60,7 +60,7 @@ pub fn frequency_frame(observation: &Observation, band: &Band) -> Option<i32> {
 pub fn of_plane(weight: f64, tally: Tally) -> [(&'static str, f64); 4] {
     let effective = match tally.samples {
         0 => 0.0,
-        _ => weight / f64::from(tally.heaviest),
+        _ => weight / tally.heaviest,
     };
     [
         ("WSCNORMF", weight),

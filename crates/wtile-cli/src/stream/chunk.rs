@@ -140,6 +140,8 @@ pub struct Chunk<'a> {
     pub is_weighted: bool,
     /// Of each plane, once it is weighted.
     pub tallies: Vec<Tally>,
+    /// Once it is weighted, what its weights have been raised by.
+    pub weight_scale: f64,
 }
 
 impl<'a> Chunk<'a> {
