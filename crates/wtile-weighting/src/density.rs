@@ -14,6 +14,8 @@ const STRIPES: usize = 64;
 const PIECE_CELLS: usize = 1 << 9;
 /// The blocks that a thread sorts into stripes before the stripes are added.
 const ROUND_BLOCKS: usize = 16;
+/// Values within this many octaves of 1 are held as they are.
+const PLAIN_OCTAVES: f64 = 100.0;
 
 /// What one thread has found for each stripe: a cell's index, and weight to add there.
 struct Deposits {
@@ -186,12 +188,15 @@ impl Density {
             .par_chunks(cells.width)
             .map(of_row)
             .reduce(|| none, widen);
-        // The middle of their range, whatever the scale of the data weights.
         let octaves = match most > 0.0 {
             true => [value(most), value(least)].map(f64::log2),
             false => [0.0; 2],
         };
-        let unit = ((octaves[0] + octaves[1]) / 2.0).round().exp2();
+        // The middle of their range suits any scale of the data weights.
+        let unit = match octaves.iter().all(|octave| octave.abs() < PLAIN_OCTAVES) {
+            true => 1.0,
+            false => ((octaves[0] + octaves[1]) / 2.0).round().exp2(),
+        };
         let in_units = |sum: f64| match sum > 0.0 {
             true => (unit * (offset + sum * slope)).recip() as f32,
             false => 0.0,

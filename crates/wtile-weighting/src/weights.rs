@@ -205,21 +205,48 @@ impl ImagingWeights {
         (factor, overflowed): (f64, &AtomicBool),
         weights: impl IntoIterator<Item = &'a mut f32>,
     ) -> Dropped {
-        let mut dropped = Dropped::default();
-        for (cell, weight) in cells.iter().zip(weights) {
-            let value = cell.place().map_or(0.0, |place| self.value(place));
-            if value == 0.0 && *weight > 0.0 {
-                match cell.place() {
-                    Some(_) => dropped.cut += 1,
-                    None => dropped.outside += 1,
-                }
+        let (dropped, overflows) = match &self.values {
+            // Single precision is faster, and here gives the same products.
+            Some(Values { of_cells, .. }) if factor == 1.0 && !self.is_shaped => {
+                let value = |[x, y]: [usize; 2]| of_cells[y * self.cells.width + x];
+                multiply_each(cells, weights, value, |weight, value| weight * value)
             }
-            let product = (f64::from(*weight) * factor * value) as f32;
-            if product == f32::INFINITY && weight.is_finite() {
-                overflowed.store(true, Relaxed);
-            }
-            *weight = product;
+            _ => multiply_each(
+                cells,
+                weights,
+                |place| self.value(place),
+                |weight, value| (f64::from(weight) * factor * value) as f32,
+            ),
+        };
+        if overflows {
+            overflowed.store(true, Relaxed);
         }
         dropped
     }
+}
+
+/// Also returns whether a product overflowed.
+#[inline(always)]
+fn multiply_each<'a, T: Copy + Default + PartialEq>(
+    cells: &[Cell],
+    weights: impl IntoIterator<Item = &'a mut f32>,
+    value_at: impl Fn([usize; 2]) -> T,
+    product: impl Fn(f32, T) -> f32,
+) -> (Dropped, bool) {
+    let (mut dropped, mut overflows) = (Dropped::default(), false);
+    for (cell, weight) in cells.iter().zip(weights) {
+        let (given, value) = (*weight, cell.place().map_or(T::default(), &value_at));
+        if value == T::default() && given > 0.0 {
+            match cell.place() {
+                Some(_) => dropped.cut += 1,
+                None => dropped.outside += 1,
+            }
+        }
+        *weight = product(given, value);
+        if *weight > f32::MAX {
+            std::hint::cold_path();
+            overflows |= given.is_finite();
+        }
+    }
+    (dropped, overflows)
 }

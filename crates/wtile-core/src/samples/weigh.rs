@@ -257,8 +257,8 @@ fn fill_lane<S: Simd>(
         // A select, since NaN times a weight of zero is NaN.
         let used = weight.simd_gt(zero);
         sum = [used.select(sum[0], zero), used.select(sum[1], zero)];
-        largest = largest.max(sum[0].abs().max(sum[1].abs()));
         if applies_weights {
+            largest = largest.max(sum[0].abs().max(sum[1].abs()));
             sum = [sum[0] * weight, sum[1] * weight];
         }
         gather(sum, bytemuck::cast_slice_mut(values));
