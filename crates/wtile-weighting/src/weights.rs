@@ -108,21 +108,19 @@ impl ImagingWeights {
         if self.scale.get().is_some() {
             return;
         }
-        let larger = |largest: f32, &weight: &f32| match weight.is_finite() {
-            true => largest.max(weight),
-            false => largest,
-        };
-        let rows = weights.axis_iter(Axis(0)).into_par_iter();
-        let largest = rows
-            .map(|row| row.fold(0.0, larger))
-            .reduce(|| 0.0, f32::max);
+        let least_value = self.values.as_ref().map_or(0.0, |values| values.octaves[0]);
+        let least_plain = (RAISED_OCTAVES[0] - least_value).exp2();
+        let mut largest = 0f64;
+        for &weight in weights.iter().filter(|weight| weight.is_finite()) {
+            largest = largest.max(weight.into());
+            if largest >= least_plain {
+                self.scale.get_or_init(|| 1.0);
+                return;
+            }
+        }
         if largest > 0.0 {
-            let least_value = self.values.as_ref().map_or(0.0, |values| values.octaves[0]);
-            let octave = f64::from(largest).log2() + least_value;
-            self.scale.get_or_init(|| match octave < RAISED_OCTAVES[0] {
-                true => (RAISED_OCTAVES[1] - octave).round().exp2(),
-                false => 1.0,
-            });
+            let octaves = RAISED_OCTAVES[1] - least_value - largest.log2();
+            self.scale.get_or_init(|| octaves.round().exp2());
         }
     }
 
