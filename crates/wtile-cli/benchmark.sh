@@ -38,9 +38,9 @@ timed() {
   echo "  load $(cut -d' ' -f1 /proc/loadavg)"
 }
 
-# NAME: makes a model of its output channels' dirty images.
+# FILE...: makes models of dirty images.
 as_model() {
-  for file in "$1"-[0-9]*-dirty.fits; do mv "$file" "${file/-dirty/-model}"; done
+  for file; do sed "0,/'JY\/BEAM '/s||'JY/PIXEL'|" "$file" >"${file/-dirty/-model}"; done
 }
 
 case $1 in
@@ -51,7 +51,8 @@ wsclean)
   timed "wtile image" "$here/wtile" image "${image[@]}" --backend cpu --name ours a.ms
   # Without -reorder it images more slowly. For predicting, either can win.
   runs=1 timed "wsclean" "${wsclean[@]}" -reorder "${image[@]/--/-}" -name theirs a.ms
-  cp theirs-dirty.fits sky-model.fits
+  as_model theirs-dirty.fits
+  mv theirs-model.fits sky-model.fits
   timed "wtile predict" "$here/wtile" predict --backend cpu --name sky a.ms
   for order in -reorder -no-reorder; do
     runs=1 timed "wsclean -predict $order" "${wsclean[@]}" $order -predict -name sky a.ms
@@ -74,7 +75,7 @@ cube)
       --channels-out "$channels" --name "sky$channels" --backend "${3:-auto}" a.ms)
     timed "$channels channels of $size², with PSFs" "${image[@]}"
     "${image[@]}" | grep -v '^wrote'
-    as_model "sky$channels"
+    as_model "sky$channels"-[0-9]*-dirty.fits
     predict=("$here/wtile" predict --name "sky$channels" --backend "${3:-auto}" a.ms)
     timed "a model of $channels planes" "${predict[@]}"
     "${predict[@]}" | grep '^time'
@@ -85,7 +86,7 @@ linear)
   for channels in 10 100 1000; do
     timed "$channels output channels" "$here/wtile" image --size 256 256 --scale 2asec --backend cpu \
       --channels-out $channels --name "sky$channels" a.ms
-    as_model "sky$channels"
+    as_model "sky$channels"-[0-9]*-dirty.fits
     timed "$channels model planes" "$here/wtile" predict --backend cpu --name "sky$channels" a.ms
   done
   ;;
@@ -96,7 +97,7 @@ memory)
     peak=(/usr/bin/time -f "$set: %M KiB at most, in %e s")
     "${peak[@]}" "$here/wtile" image --size 2048 2048 --scale 2.2asec --weight briggs 0 --make-psf \
       --backend cpu --host-memory 400M --name sky "$set" >/dev/null
-    cp sky-dirty.fits sky-model.fits
+    as_model sky-dirty.fits
     "${peak[@]}" "$here/wtile" predict --backend cpu --host-memory 400M --name sky "$set" >/dev/null
   done
   ;;
@@ -112,7 +113,7 @@ ranks)
   for ranks in 1 2 1 2 1 2; do
     runs=1 timed "image, $ranks ranks" "${mpirun[@]}" -n $ranks "$here/wtile" "${image[@]}" a.ms b.ms
   done
-  cp sky-dirty.fits sky-model.fits
+  as_model sky-dirty.fits
   for ranks in 1 2 1 2 1 2; do
     runs=1 timed "predict, $ranks ranks" "${mpirun[@]}" -n $ranks "$here/wtile" predict --backend cpu --name sky a.ms b.ms
   done

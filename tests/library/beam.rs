@@ -6,7 +6,8 @@ use std::sync::Arc;
 use ndarray::{Array3, Array4, s};
 use num_complex::{Complex32, Complex64 as C};
 use wtile::aterm::{
-    ATermPoint, AverageBeam, Blanking, GaussianBeam, JonesKind, Product, TecScreen, from_fn,
+    ATermPoint, ATermSettings, AverageBeam, Blanking, GaussianBeam, JonesKind, Product, TecScreen,
+    from_fn,
 };
 use wtile::{Backend, Correlation, Polarization, Visibilities};
 
@@ -282,4 +283,26 @@ fn bad_input_to_the_beam_is_refused() {
         beam.correct(case.empty_image().view_mut(), blanking)
             .is_err()
     );
+}
+
+#[test]
+fn a_patch_between_the_points_of_a_short_series_is_held() {
+    let geometry = field(256, 1.0);
+    for (epsilon, depth, share) in [(1e-3, 0.3, 0.015), (1e-4, 0.02, 0.0145), (1e-2, 0.5, 0.018)] {
+        let width = share * 1f64.to_radians();
+        let gain = move |radius: f64| 1.0 - depth * (-(radius / width).powi(2) / 2.0).exp();
+        let terms = from_fn(move |at| [Complex32::from(gain(at.l.hypot(at.m)) as f32)]);
+        let mut case = Case::random(Backend::Cpu, geometry, 20, 1, 0.1).with_epsilon(epsilon);
+        case.settings.aterms = Some(ATermSettings::new(
+            terms,
+            ANTENNAS,
+            vec![0.0],
+            vec![METRE_HZ],
+        ));
+        let beam = beam_of(&case, &Visibilities::new(case.random_data().view()));
+        for x in [128, 131, 140] {
+            let error = beam.mueller(x, 128).unwrap()[[0, 0]] - gain(geometry.l(x)).powi(4);
+            assert!(error.abs() <= epsilon, "{error} at {x}, for {epsilon}");
+        }
+    }
 }

@@ -344,7 +344,7 @@ fn a_few_dozen_rough_terms(backend: Backend) {
 }
 
 #[test]
-#[ignore = "takes half an hour of processor time"]
+#[ignore = "takes over an hour of processor time"]
 fn two_thousand_rough_terms() {
     let each = (0..2000u32).into_par_iter().with_max_len(1).map(u64::from);
     let refused: usize = (each.map(|seed| check_draws(Backend::Cpu, seed..seed + 1))).sum();

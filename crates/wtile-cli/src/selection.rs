@@ -376,6 +376,14 @@ impl SelectedSet {
 }
 
 impl Observation {
+    /// The phase centre at another TIME, if it is known and the same sky is at it then.
+    pub fn centre_at(&self, time: f64) -> Option<Direction> {
+        let first = self.sets.first()?;
+        let field = *first.survey.selected_fields.iter().next()?;
+        let centre = first.set.phase_centre(field, time, Some(self.frame)).ok()?;
+        (!centre.drifts).then_some(centre.direction)
+    }
+
     /// Runs `check` on every window in use, and names the set and the window if it fails.
     pub fn check_windows<T>(&self, mut check: impl FnMut(&Window) -> Result<T>) -> Result<()> {
         for SelectedSet { set, survey, .. } in &self.sets {

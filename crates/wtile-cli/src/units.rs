@@ -5,6 +5,8 @@ use std::f64::consts::PI;
 const DEGREE: f64 = PI / 180.0;
 const ARCMINUTE: f64 = DEGREE / 60.0;
 pub const ARCSECOND: f64 = DEGREE / 3600.0;
+/// In seconds.
+pub const DAY: f64 = 86_400.0;
 
 const ANGLE_UNITS: &[(&str, f64)] = &[
     ("deg", DEGREE),

@@ -38,11 +38,15 @@ pub(super) fn fit(values: ArrayView3<f64>) -> Array3<f64> {
     series
 }
 
-/// The largest magnitude in the last three orders: about the error of ending the series there.
-pub(super) fn tail(series: ArrayView3<f64>) -> f64 {
-    let ends = [1, 2].map(|axis| series.slice_axis(Axis(axis), (-3..).into()));
-    let values = ends.into_iter().flatten();
-    values.fold(0.0, |largest, value| value.abs().max(largest))
+/// Of the magnitudes in the last three orders: the largest, and the largest sum of one entry's.
+/// The error of ending the series there is near the first for a smooth function, and near the
+/// second on a narrow patch, where many small terms add up.
+pub(super) fn tail(series: ArrayView3<f64>) -> [f64; 2] {
+    series.outer_iter().fold([0.0; 2], |[largest, sum], entry| {
+        let ends = [0, 1].map(|axis| entry.slice_axis(Axis(axis), (-3..).into()));
+        let sizes = ends.iter().flatten().map(|value| value.abs());
+        [sizes.clone().fold(largest, f64::max), sum.max(sizes.sum())]
+    })
 }
 
 /// `[pixel, order]`: the polynomials at the pixels of one axis.

@@ -17,7 +17,10 @@ const REFINEMENT: f64 = 4.0;
 /// The refined points that the polynomial passes through, along each axis.
 const TAPS: usize = 8;
 /// The new pixels in each of the screen's. A turn of 45° needs √2.
-const OVERSAMPLING: f64 = 1.5;
+const OVERSAMPLING: f64 = 2.0;
+/// The new pixels beyond the image on each side, as far as the screen reaches. Interpolants are
+/// least accurate near their ends.
+const MARGINS: [usize; 5] = [16, 8, 4, 2, 1];
 const LEAST_PIXELS: usize = 16;
 /// The pixels that a screen reaches beyond its outermost centres, with a little for rounding.
 const OVERHANG: f64 = 1.05;
@@ -103,11 +106,16 @@ pub fn placed(
             )
         })
     };
-    let grid = spanning(image, sky);
-    let pixels = ndarray::indices((grid.height, grid.width)).into_iter();
-    let positions = pixels
-        .map(|(y, x)| pixel_of(grid.cosines(x, y)))
-        .collect::<Result<Vec<_>>>()?;
+    let with_margin = |margin: usize| {
+        let grid = spanning(image, sky, margin);
+        let pixels = ndarray::indices((grid.height, grid.width)).into_iter();
+        let positions = pixels.map(|(y, x)| pixel_of(grid.cosines(x, y)));
+        Ok::<_, anyhow::Error>((grid, positions.collect::<Result<Vec<_>>>()?))
+    };
+    let widest = MARGINS
+        .into_iter()
+        .find_map(|margin| with_margin(margin).ok());
+    let (grid, positions) = widest.map_or_else(|| with_margin(0), Ok)?;
     Ok((
         geometry(&grid),
         Some(Regridder::new(
@@ -118,9 +126,10 @@ pub fn placed(
     ))
 }
 
-/// Pixels from the image's first to its last, fine enough for the screen.
-fn spanning(image: &SkyGrid, sky: &SkyMap) -> SkyGrid {
-    let spans = [image.width, image.height].map(|pixels| (pixels.max(2) - 1) as f64);
+/// Pixels that are fine enough for the screen, as far to each side of the image's centre as its
+/// first pixel, and `margin` more.
+fn spanning(image: &SkyGrid, sky: &SkyMap, margin: usize) -> SkyGrid {
+    let spans = [image.width, image.height].map(|pixels| (pixels.max(2) / 2 * 2) as f64);
     let extent = [0, 1].map(|axis| spans[axis] * image.pixel[axis]);
     // A screen that covers the image never needs more, and one that does not is refused.
     let most = (4 * (sky.size[0] + sky.size[1])).max(LEAST_PIXELS);
@@ -128,8 +137,8 @@ fn spanning(image: &SkyGrid, sky: &SkyMap) -> SkyGrid {
         ((OVERSAMPLING * extent / sky.pixel_size()).ceil() as usize).clamp(LEAST_PIXELS, most)
     });
     let mut grid = SkyGrid {
-        width,
-        height,
+        width: width + 2 * margin,
+        height: height + 2 * margin,
         pixel: [
             extent[0] / (width - 1) as f64,
             extent[1] / (height - 1) as f64,
@@ -137,7 +146,7 @@ fn spanning(image: &SkyGrid, sky: &SkyMap) -> SkyGrid {
         shift: [0.0; 2],
         ..*image
     };
-    grid.shift = [0, 1].map(|axis| image.cosines(0, 0)[axis] - grid.cosines(0, 0)[axis]);
+    grid.shift = [0, 1].map(|axis| image.cosines(0, 0)[axis] - grid.cosines(margin, margin)[axis]);
     grid
 }
 

@@ -109,9 +109,7 @@ pub fn run(args: &Args, world: &Ranks) -> Result<Summary> {
         planner.plan(&bands[0], &model.pols, 0).map(drop)
     })?;
     let writes = team.leads() && !args.gridder.dry_run;
-    let sink = timed(&mut summary.seconds.writing, || {
-        writes.then(open).transpose()
-    })?;
+    let sink = (writes.then(|| timed(&mut summary.seconds.writing, open))).transpose()?;
     let mut job = Job {
         team: &team,
         planner,

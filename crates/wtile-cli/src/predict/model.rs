@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use ndarray::{Array3, Axis, Zip};
 use wtile::Polarization;
+use wtile_io::Direction;
 use wtile_io::fits::{FluxUnit, ImageFile, SkyGrid};
 
 use crate::doppler;
 use crate::polarization::{self, fits_code};
 use crate::selection::Observation;
+use crate::units::DAY;
 
 /// Where one plane lies: a file, and indices on its frequency and Stokes axes.
 #[derive(Clone, Copy, Debug)]
@@ -257,7 +259,12 @@ impl Model {
     pub fn align(&mut self, observation: &Observation, notes: &mut Vec<String>) -> Result<()> {
         let (centre, frame) = (observation.centre, observation.frame);
         let offset = |file: &ImageFile| {
-            file.sky().offset_from(centre, frame).with_context(|| {
+            // An image that follows a moving field is centred where that was at the image's own time.
+            let day = file.number("MJD-OBS");
+            let then = day.and_then(|day| observation.centre_at(day * DAY));
+            let distance = |its: &Direction| its.separation(file.sky().centre);
+            let nearest = then.filter(|then| distance(then) < distance(&centre));
+            file.sky().offset_from(nearest.unwrap_or(centre), frame).with_context(|| {
                 format!(
                     "{} is centred on {} in {:?} ({}, {}), but the phase centre of the data is {centre} in {frame:?}; regrid it to that point and frame",
                     file.path().display(),

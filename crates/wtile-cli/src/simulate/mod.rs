@@ -28,7 +28,7 @@ pub use sources::Source;
 const EARTH_RATE: f64 = 7.292_115e-5;
 /// Noon on 1 January 2000 in MJD seconds, and the sidereal angle of Greenwich then. Observations
 /// fall on that day, so that J2000 coordinates need no precession.
-const EPOCH: f64 = 51_544.5 * 86_400.0;
+const EPOCH: f64 = 51_544.5 * crate::units::DAY;
 const EPOCH_SIDEREAL_DEGREES: f64 = 280.460_618_37;
 /// A quick refusal of slips of the keyboard: such a set would take 50 terabytes.
 const MAX_SAMPLES: f64 = 1e12;

@@ -175,3 +175,40 @@ with edit("a.ms") as main:
 "#,
     );
 }
+
+#[test]
+#[ignore = "needs WTILE_PYTHON"]
+fn w8_an_image_of_a_moving_field_is_a_model_for_its_other_times() {
+    with_astropy(
+        r#"
+observe(-5 * PIXEL, 7 * PIXEL)
+for name, place in ("MOON", (0, 0)), ("APP", (1, 0.6)):
+    point(name, place)
+    image("--interval 3 6 a.ms")
+    pixels, header = fits.getdata("x-dirty.fits", header=True)
+    fits.writeto("x-model.fits", (pixels == pixels.max()).astype("f4"), header, overwrite=True)
+    done = wtile("predict --name x a.ms")
+    assert done.returncode == 0, done.stderr
+    with edit("a.ms") as main:
+        assert abs(main.getcol("MODEL_DATA") - main.getcol("DATA")).max() < 1e-3
+"#,
+    );
+}
+
+#[test]
+#[ignore = "needs WTILE_PYTHON"]
+fn w8_an_unfilled_ephemeris_id_is_no_ephemeris_and_other_units_are_refused() {
+    with_astropy(
+        r#"
+add_field_column("EPHEMERIS_ID", 0)
+point("J2000", (1e-3, 0))
+refused("EPHEM0_")
+point("J2000", (1, 0.6))
+assert_near("unfilled", centre(), sky(1, 0.6), 1e-4)
+for path, column, unit in ("a.ms/SPECTRAL_WINDOW", "CHAN_FREQ", "MHz"), ("a.ms", "UVW", "km"):
+    with edit(path) as table:
+        table.putcolkeyword(column, "QuantumUnits", [unit])
+    refused(column, unit)
+"#,
+    );
+}

@@ -290,7 +290,7 @@ fn a_rank_with_an_unreadable_set_ends_the_job() {
     let tiles = folder.path("b.ms");
     let holds_data = |name: &String| {
         let header = std::fs::read(tiles.join(name)).unwrap_or_default();
-        String::from_utf8_lossy(&header).contains("DATA_storage")
+        String::from_utf8_lossy(&header).contains("TiledDATA_")
     };
     let names = names_in(&tiles, "");
     let header = names
@@ -303,7 +303,12 @@ fn a_rank_with_an_unreadable_set_ends_the_job() {
     {
         std::fs::write(tiles.join(name), "").unwrap();
     }
-    fails(&folder, 3, &image, &["rank 2", "b.ms", "DATA"]);
+    fails(
+        &folder,
+        3,
+        &image,
+        &["rank 2", &format!("b.ms/{header}_TSM")],
+    );
     std::fs::write(folder.path("b.ms/table.dat"), "rubbish").unwrap();
     fails(&folder, 3, &image, &["rank 1", "b.ms"]);
     assert!(folder.fits_files().is_empty());

@@ -1,10 +1,14 @@
 //! Screens with headers of their own, and screens that do not cover the data.
 
+use std::f64::consts::TAU;
+
 use wtile_io::Direction;
 
 use crate::handmade::{floats, unit};
-use crate::support::{Folder, assert_same_column};
-use crate::synthetic::{AT, CENTRE, FIRST_TIME, GRID, Synthetic, stokes_i, write_point};
+use crate::support::{Folder, assert_same_column, column_error};
+use crate::synthetic::{
+    AT, CENTRE, FIRST_TIME, GRID, Synthetic, point, stokes_i, write_model, write_point,
+};
 
 const PREDICT: &str = "predict --name x --aterm-config terms.cfg a.ms";
 const PIXELS: usize = 24;
@@ -190,4 +194,43 @@ fn w6_planes_that_no_row_uses_are_not_measured() {
     write(&folder, "s.fits", CENTRE, (&[4, 3], &cards), part_of_gain);
     assert!(!with_rough.is_empty());
     assert_eq!(with_rough, subgrids(plan()));
+}
+
+/// The source lies at the image's edge, and the screens reach well beyond it.
+#[test]
+fn w6_a_mirrored_screen_gives_what_an_upright_one_does() {
+    let (folder, _) = with_model("diagonal", "s.fits");
+    let edge = point(&GRID, [1, 12], 1.0);
+    write_model(
+        &folder.path("x-model.fits"),
+        GRID,
+        [150.0, 1.0],
+        1,
+        edge.view(),
+    );
+    let [ra, dec] = [CENTRE.ra, CENTRE.dec].map(f64::to_degrees);
+    // Coarser and finer than the image's pixels, each with a ripple of so many of its own.
+    for (pixels, step, period) in [(33, 3e-3, 3.5), (129, 5e-4, 40.0)] {
+        let columns = [1.0, -1.0].map(|sign: f64| {
+            let (middle, degrees) = ((pixels / 2) as f64, f64::to_degrees(step));
+            let cards = format!(
+                "CTYPE1='RA---SIN'; CRVAL1={ra}; CRPIX1={0}.; CDELT1={1}; CTYPE2='DEC--SIN'; \
+                 CRVAL2={dec}; CRPIX2={0}.; CDELT2={degrees}; EQUINOX=2000.; {MATRIX}",
+                middle + 1.0,
+                sign * degrees
+            );
+            let values = ndarray::indices((4, pixels, pixels))
+                .into_iter()
+                .map(|(plane, _, x)| {
+                    let turns = sign * (x as f64 - middle) / period;
+                    [1.0 + 0.1 * (TAU * turns + 1.0).sin(), 0.0][plane % 2] as f32
+                });
+            let bytes = unit(&[pixels, pixels, 4], &cards, &floats(values));
+            std::fs::write(folder.path("s.fits"), bytes).unwrap();
+            folder.run(PREDICT);
+            folder.column("a.ms", "MODEL_DATA")
+        });
+        let error = column_error(&columns[0], &columns[1]);
+        assert!(error < 1e-3, "{error} with {pixels} pixels");
+    }
 }

@@ -61,7 +61,7 @@ pub(super) fn flux_unit(keywords: &Keywords) -> Result<FluxUnit> {
             true
         }
         Some("beam") => {
-            let reason = "an image with a beam (BMAJ) is not a model; use the one in Jy/pixel";
+            let reason = "an image with a beam (BMAJ) is not a model; use the one in Jy/pixel, or set BUNIT to that if its pixels are point fluxes";
             return Err(keywords.refusal("BUNIT", reason));
         }
         _ => return Err(keywords.refusal("BUNIT", "expected a flux such as Jy/pixel or mJy/pixel")),

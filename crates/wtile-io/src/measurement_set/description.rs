@@ -3,7 +3,7 @@
 use wtile_tables::{Cells, Element, Table};
 
 use super::Window;
-use super::measures::optional_number;
+use super::measures::{check_unit, optional_number};
 use crate::{Error, Result};
 
 /// Subtables are read whole. Values that repeat take no room, so their files do not bound them.
@@ -59,6 +59,8 @@ pub(super) fn windows(main: &Table) -> Result<Vec<(Window, Option<i32>)>> {
     let polarizations = main.subtable("POLARIZATION")?;
     let band_rows = scalars::<i32>(&descriptions, "SPECTRAL_WINDOW_ID")?;
     let polarization_rows = scalars::<i32>(&descriptions, "POLARIZATION_ID")?;
+    check_unit(main, "UVW", "m")?;
+    check_unit(&bands, "CHAN_FREQ", "Hz")?;
     let mut listed = 0;
     let window = |(band, polarization): (i32, i32)| {
         let frequencies = bands.read_cell::<f64>("CHAN_FREQ", band as u64)?;

@@ -18,13 +18,20 @@ pub(super) struct Ephemeris {
 }
 
 impl Ephemeris {
-    pub fn read(folder: &Path, id: u32, meter: &Meter) -> Result<Self> {
+    /// The names of the tables in `folder` that have this id.
+    pub fn names(folder: &Path, id: u32) -> Result<Vec<String>> {
         let start = format!("EPHEM{id}_");
         let entries = std::fs::read_dir(folder).map_err(Error::system(folder))?;
         let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        let names = names.filter(|name| name.starts_with(&start) && name.ends_with(".tab"));
-        let [name] = &Vec::from_iter(names)[..] else {
-            let problem = format!("it must hold one table {start}*.tab");
+        Ok(names
+            .filter(|name| name.starts_with(&start) && name.ends_with(".tab"))
+            .collect())
+    }
+
+    pub fn read(folder: &Path, id: u32, meter: &Meter) -> Result<Self> {
+        let [name] = &Self::names(folder, id)?[..] else {
+            let problem =
+                format!("it must hold one table EPHEM{id}_*.tab, or EPHEMERIS_ID must be -1");
             return Err(Error::content(folder, problem));
         };
         let table = &bounded(Table::open_with(&folder.join(name), Locking::None, meter)?)?;

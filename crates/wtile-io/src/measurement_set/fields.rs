@@ -17,6 +17,8 @@ use crate::{Direction, Error, Frame, Result};
 
 /// A latitude that passes a pole by less than this many radians was only rounded.
 const POLE_ROUNDING: f64 = 1e-6;
+/// In radians. A PHASE_DIR beyond this is a direction, and no offset from a lost ephemeris.
+const LARGEST_OFFSET: f64 = 0.05;
 /// In metres from the Earth's centre.
 const SURFACE: std::ops::Range<f64> = 6.3e6..6.4e6;
 
@@ -111,11 +113,19 @@ fn field(table: &Table, row: u64) -> Result<Field> {
     };
     let number = |column| optional_number(table, column, row);
     let order = number("NUM_POLY")?.unwrap_or(0.0) as usize;
+    let mut ephemeris = (number("EPHEMERIS_ID")?.filter(|&id| id >= 0.0)).map(|id| id as u32);
+    // A column that was added and never filled holds zeros.
+    if ephemeris == Some(0)
+        && ra.hypot(dec) > LARGEST_OFFSET
+        && Ephemeris::names(table.path(), 0)?.is_empty()
+    {
+        ephemeris = None;
+    }
     Ok(Field {
         name: text(table, "NAME", row)?,
         centre: Direction { ra, dec },
         frame_name: direction_frame(table, "PHASE_DIR", row)?.unwrap_or_else(|| "J2000".into()),
-        ephemeris: (number("EPHEMERIS_ID")?.filter(|&id| id >= 0.0)).map(|id| id as u32),
+        ephemeris,
         rates: terms.take(order).collect(),
         origin: number("TIME")?.unwrap_or(0.0),
         problem,

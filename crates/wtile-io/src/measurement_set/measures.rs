@@ -75,7 +75,7 @@ pub(super) fn angle_units(table: &Table, column: &str, row: u64, usual: &str) ->
     let radians = |name: Option<&String>| {
         let name = name.map(|name| name.trim()).filter(|name| !name.is_empty());
         Ok(match name.unwrap_or(usual) {
-            "rad" => 1.0,
+            "rad" | "RAD" | "radian" | "radians" => 1.0,
             "mrad" => 1e-3,
             "urad" => 1e-6,
             "deg" => PI / 180.0,
@@ -91,4 +91,18 @@ pub(super) fn angle_units(table: &Table, column: &str, row: u64, usual: &str) ->
         })
     };
     Ok([radians(names.first())?, radians(names.last())?])
+}
+
+/// Refuses a column that is labelled with another unit than the one that the format prescribes.
+pub(super) fn check_unit(table: &Table, column: &str, unit: &str) -> Result<()> {
+    let names = keyword(table, column, "QuantumUnits").map_or(&[][..], Value::texts);
+    let mut names = names.iter().map(|name| name.trim());
+    match names.find(|name| !name.is_empty() && !name.eq_ignore_ascii_case(unit)) {
+        Some(name) => {
+            let problem =
+                format!("the QuantumUnits of {column} are {name:?}, and must be {unit:?}");
+            Err(Error::content(table.path(), problem))
+        }
+        None => Ok(()),
+    }
 }

@@ -221,7 +221,8 @@ fn in_place(plain: &Plain, order: &Order, kind: Kind) -> Result<Option<Part>> {
     // One that has lost part of its files is replaced, which fails only if a lost cell must stay.
     let store = match Tiled::open(site) {
         Ok(store) if store.is_whole() => store,
-        _ => return Ok(None),
+        Ok(_) | Err(Error::Damaged { .. }) => return Ok(None),
+        Err(error) => return Err(error),
     };
     if all_shapes(&store, plain.header.rows)? != plain.all_shapes(&order.like)? {
         return Ok(None);
