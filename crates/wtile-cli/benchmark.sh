@@ -8,12 +8,11 @@
 #   benchmark.sh linear LAYOUT           ten times the output channels and model planes (1 GB)
 #   benchmark.sh memory LAYOUT           peak memory with ten times the rows (7 GB; needs GNU time)
 #   benchmark.sh ranks LAYOUT            two single-threaded ranks against one (13 GB; needs MPI)
-#   benchmark.sh rate LAYOUT             one read of a set of 160 channels (5 GB)
 set -euo pipefail
 export LC_ALL=C
 here=$(cd "$(dirname "$0")" && pwd)
 usage() {
-  sed -n '2,11s/^# \?//p' "$0" >&2
+  sed -n '2,10s/^# \?//p' "$0" >&2
   exit 2
 }
 [ $# -ge 2 ] || usage
@@ -117,10 +116,6 @@ ranks)
   for ranks in 1 2 1 2 1 2; do
     runs=1 timed "predict, $ranks ranks" "${mpirun[@]}" -n $ranks "$here/wtile" predict --backend cpu --name sky a.ms b.ms
   done
-  ;;
-rate)
-  simulate a.ms 180 8 160
-  for _ in 1 2 3; do "$here/read_columns" a.ms; done
   ;;
 *) usage ;;
 esac
