@@ -3,9 +3,7 @@
 mod chebyshev;
 mod correct;
 mod mueller;
-
-use std::collections::BTreeSet;
-use std::f64::consts::GOLDEN_RATIO;
+mod survey;
 
 pub use correct::Blanking;
 use mueller::{Recipe, Sums};
@@ -15,9 +13,7 @@ use wtile_core::layout::Accuracy;
 
 use super::ATermSettings;
 use crate::host::Threads;
-use crate::{
-    Baselines, Complex32, Coordinates, Error, ImageGeometry, Mixing, Result, Settings, Visibilities,
-};
+use crate::{Baselines, Coordinates, Error, ImageGeometry, Mixing, Result, Settings, Visibilities};
 
 /// The orders of series that are tried. The last holds the roughest terms that a plan accepts.
 const ORDERS: [usize; 10] = [16, 24, 32, 48, 64, 96, 128, 192, 256, 384];
@@ -26,9 +22,6 @@ const ORDERS: [usize; 10] = [16, 24, 32, 48, 64, 96, 128, 192, 256, 384];
 const TAIL_SHARE: f64 = 0.01;
 /// Their sum may be this share, which leaves room for the terms' own rounding.
 const TAIL_SUM_SHARE: f64 = 0.2;
-/// The terms are first seen at the points of this order. No feature that a plan accepts fits
-/// between them.
-const SURVEY_ORDER: usize = 64;
 /// Samples whose weights are worked out at once, so that they stay in the cache.
 const BLOCK_SAMPLES: usize = 1 << 14;
 
@@ -119,7 +112,7 @@ impl AverageBeam {
 
     /// The shortest series, from the present order up, that holds the beam of these slots.
     fn converged_series(&self, slots: &Slots) -> Result<Sums> {
-        let least = self.order().max(slots.least_order(self)?);
+        let least = self.order().max(survey::least_order(self, slots)?);
         let shortest = ORDERS.iter().rposition(|&order| order <= least);
         for &order in &ORDERS[shortest.unwrap_or(0)..] {
             let mut sums = slots.sum(self, order)?;
@@ -208,54 +201,6 @@ impl<'a> Slots<'a> {
             bands,
             weights,
         })
-    }
-
-    /// The order that the terms' powers need. A shorter series might have no point on a narrow
-    /// patch, and so seem to converge.
-    fn least_order(&self, beam: &AverageBeam) -> Result<usize> {
-        let [l, m] = chebyshev::points(&beam.geometry, SURVEY_ORDER);
-        let mut terms = BTreeSet::new();
-        for &(time, row) in &self.rows {
-            terms.extend(
-                [self.baselines.antenna1, self.baselines.antenna2].map(|side| (time, side[row])),
-            );
-        }
-        let points = SURVEY_ORDER * SURVEY_ORDER;
-        let terms = terms
-            .into_par_iter()
-            .flat_map_iter(|term| self.bands.iter().map(move |&band| (term, band)));
-        let powers = terms.map(|((time, antenna), band)| {
-            let mut values = vec![Complex32::ZERO; beam.aterms.source.kind().elements() * points];
-            let is_finite =
-                beam.aterms
-                    .evaluate(antenna as usize, [time, band], [&l, &m], &mut values)?;
-            // Unlike shares keep the features of two elements, or of two antennas, from cancelling.
-            let share = 1.0 + (f64::from(antenna) * GOLDEN_RATIO).fract();
-            let power = |point: usize| {
-                let elements = (values[point..].iter().step_by(points)).zip(0..);
-                let turned = |(z, turn): (&Complex32, u8)| z * Complex32::cis(turn.into());
-                if is_finite {
-                    share * f64::from(elements.map(turned).sum::<Complex32>().norm()).powi(2)
-                } else {
-                    0.0
-                }
-            };
-            Ok::<_, Error>(Array3::from_shape_fn(
-                (1, SURVEY_ORDER, SURVEY_ORDER),
-                |(_, x, y)| power(x * SURVEY_ORDER + y),
-            ))
-        });
-        let total = powers.try_reduce(
-            || Array3::zeros((1, SURVEY_ORDER, SURVEY_ORDER)),
-            |a, b| Ok(a + b),
-        )?;
-        let limit = TAIL_SHARE * beam.epsilon * total.fold(0.0, |peak, value| value.max(peak));
-        let series = chebyshev::fit(total.view());
-        let large = series
-            .indexed_iter()
-            .filter(|(_, value)| value.abs() > limit);
-        let needed = large.map(|((_, y, x), _)| x.max(y) + 1).max().unwrap_or(0);
-        Ok(ORDERS[ORDERS.partition_point(|&order| order < needed)])
     }
 
     /// The sums over all slots, at the points of a series of this order.
