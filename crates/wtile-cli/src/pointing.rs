@@ -27,7 +27,7 @@ pub fn shared_centre(
             let own = set.phase_centre(field, own_start, frame)?;
             // Sets that follow one body go together, but drift scans of other times see other skies.
             let centre = match set.phase_centre(field, start, frame) {
-                Ok(centre) if !own.drifts => centre,
+                Ok(centre) if own_start - start < own.lasts => centre,
                 _ => own,
             };
             let (first_name, first) = shared.get_or_insert((name.clone(), centre));

@@ -381,7 +381,8 @@ impl Observation {
         let first = self.sets.first()?;
         let field = *first.survey.selected_fields.iter().next()?;
         let centre = first.set.phase_centre(field, time, Some(self.frame)).ok()?;
-        (!centre.drifts).then_some(centre.direction)
+        let [start, end] = first.survey.times?;
+        ((start - time).max(time - end).max(0.0) < centre.lasts).then_some(centre.direction)
     }
 
     /// Runs `check` on every window in use, and names the set and the window if it fails.

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::f64::consts::GOLDEN_RATIO;
 
-use ndarray::Array3;
+use ndarray::{Array3, Axis};
 use rayon::prelude::*;
 
 use super::{AverageBeam, ORDERS, Slots, TAIL_SHARE, chebyshev};
@@ -20,7 +20,10 @@ pub(super) fn least_order(beam: &AverageBeam, slots: &Slots) -> Result<usize> {
     }
     let [l, m] = chebyshev::points(&beam.geometry, ORDER);
     let mut terms = BTreeSet::new();
-    for &(time, row) in &slots.rows {
+    let has_weight = |&&(_, row): &&(usize, usize)| {
+        (slots.weights.index_axis(Axis(0), row).iter()).any(|&weight| weight > 0.0)
+    };
+    for &(time, row) in slots.rows.iter().filter(has_weight) {
         let antennas = [slots.baselines.antenna1, slots.baselines.antenna2];
         terms.extend(antennas.map(|side| (time, side[row])));
     }

@@ -85,5 +85,11 @@ fn sources(selected: &SelectedSet, polarizations: &[Polarization]) -> Vec<Vec<us
         }
     }
     groups.retain(|group| gives(group));
+    // Only the first window's rows are visited, so it must be one that every sample needs.
+    for group in groups.iter_mut().filter(|group| group.len() > 1) {
+        let is_needed = |&at: &usize| !gives(&[&group[..at], &group[at + 1..]].concat());
+        let first = (0..group.len()).find(is_needed).unwrap_or(0);
+        group.swap(0, first);
+    }
     groups
 }

@@ -191,6 +191,14 @@ for name, place in ("MOON", (0, 0)), ("APP", (1, 0.6)):
     assert done.returncode == 0, done.stderr
     with edit("a.ms") as main:
         assert abs(main.getcol("MODEL_DATA") - main.getcol("DATA")).max() < 1e-3
+
+# A year on, other stars are at that apparent place.
+import shutil
+shutil.copytree("a.ms", "b.ms")
+with edit("b.ms") as main:
+    main.putcol("TIME", main.getcol("TIME") + 3e7)
+assert "is centred on" in wtile("predict --name x b.ms").stderr
+assert "phase centres differ" in try_image("a.ms b.ms").stderr
 "#,
     );
 }

@@ -59,8 +59,9 @@ pub struct PhaseCentre {
     pub frame: Frame,
     /// The position angle of the v axis, from the frame's north through east.
     pub v_angle: f64,
-    /// Whether it is fixed to the Earth, so that the sky drifts through it.
-    pub drifts: bool,
+    /// For how many seconds the same sky counts as being at it. That is none if it is fixed to the
+    /// Earth, a day in a frame of date, and for ever if it follows a source.
+    pub lasts: f64,
     /// How many arcseconds it may be off, if that is more than one.
     pub uncertainty: Option<u32>,
 }
@@ -193,11 +194,18 @@ impl Astrometry {
                 direction.cosines_of(rigid.convert((given.ra, dec).into(), frame, view)?);
             l.atan2(m)
         };
+        let follows = field.ephemeris.is_some() || !field.rates.is_empty();
+        let lasts = match reference {
+            _ if reference.turns_with_earth() => 0.0,
+            Reference::Body(_) => f64::INFINITY,
+            _ if follows => f64::INFINITY,
+            _ => sofars::consts::DAYSEC,
+        };
         Ok(PhaseCentre {
             direction,
             frame,
             v_angle,
-            drifts: reference.turns_with_earth(),
+            lasts,
             uncertainty: reference.uncertainty(),
         })
     }

@@ -24,9 +24,12 @@ impl MeasurementSet {
         let (mut others, mut firsts) = (HashMap::new(), Vec::new());
         RowReader::open(self)?.scan(0..self.rows, |rows| {
             for row in rows.iter().filter(|row| windows.contains(&row.window)) {
-                match row.window == windows[0] {
-                    true => firsts.push((row.number, key(row))),
-                    false => _ = others.insert((row.window, key(row)), row.number),
+                if let Some(twin) = others.insert((row.window, key(row)), row.number) {
+                    let problem = format!("rows {twin} and {} share their window, time, antennas and field, so the windows' correlations cannot be paired", row.number);
+                    return Err(Error::content(&self.path, problem));
+                }
+                if row.window == windows[0] {
+                    firsts.push((row.number, key(row)));
                 }
             }
             Ok::<_, Error>(())
